@@ -1,0 +1,84 @@
+package codec
+
+import "bytes"
+
+// Lines frames text by lines. A request ends with LF or CRLF, which the handler does not see, and its reply gets the
+// same ending; a push gets LF. A last line without an ending counts at the end of input.
+func Lines() Codec { return &lines{delimited{delimiter: []byte{'\n'}, slack: 1}} }
+
+// Delimited frames by a delimiter, which the handler does not see. Bytes after the last delimiter count as a frame
+// at the end of input. It panics if the delimiter is empty.
+func Delimited(delimiter []byte) Codec {
+	if len(delimiter) == 0 {
+		panic("codec: empty delimiter")
+	}
+	return &delimited{delimiter: bytes.Clone(delimiter)}
+}
+
+// skippingOversize is the Input.Mark between the refusal of a frame and its delimiter.
+const skippingOversize = 1
+
+type delimited struct {
+	delimiter []byte
+	slack     int // bytes before the delimiter that may turn out not to be payload
+}
+
+func (d *delimited) Decode(in *Input) (Frame, error) {
+	overlap := len(d.delimiter) - 1
+	from := max(in.Seen-overlap, 0)
+	end, size := len(in.Data), len(in.Data)
+	if at := bytes.Index(in.Data[from:], d.delimiter); at >= 0 {
+		end = from + at
+		size = end + len(d.delimiter)
+	} else if !in.EOF {
+		return d.incomplete(in, max(end-overlap, 0))
+	}
+	if in.Mark == skippingOversize {
+		in.Mark = 0
+		return Frame{Size: size, Flags: Skip}, nil
+	}
+	if end-d.slack > in.Max {
+		return Frame{Size: size}, ErrFrameTooLarge
+	}
+	return Frame{End: end, Size: size}, nil
+}
+
+// incomplete handles input whose first known bytes hold no delimiter, nor the start of one.
+func (d *delimited) incomplete(in *Input, known int) (Frame, error) {
+	switch {
+	case in.Mark == skippingOversize:
+		return Frame{Size: known, Flags: Skip}, nil
+	case known-d.slack > in.Max:
+		in.Mark = skippingOversize
+		return Frame{Size: known}, ErrFrameTooLarge
+	}
+	return Frame{}, nil
+}
+
+func (d *delimited) Encode(dst, reply []byte, _ Tag) ([]byte, error) {
+	return append(append(dst, reply...), d.delimiter...), nil
+}
+
+const tagCRLF Tag = 1
+
+type lines struct{ delimited }
+
+func (l *lines) Decode(in *Input) (Frame, error) {
+	frame, err := l.delimited.Decode(in)
+	if frame.End > 0 && in.Data[frame.End-1] == '\r' {
+		frame.End--
+		frame.Tag = tagCRLF
+	}
+	if frame.End > in.Max {
+		return Frame{Size: frame.Size, Tag: frame.Tag}, ErrFrameTooLarge
+	}
+	return frame, err
+}
+
+func (*lines) Encode(dst, reply []byte, tag Tag) ([]byte, error) {
+	dst = append(dst, reply...)
+	if tag == tagCRLF {
+		dst = append(dst, '\r')
+	}
+	return append(dst, '\n'), nil
+}
