@@ -1,0 +1,183 @@
+// Package certs builds a server's TLS configuration from PEM files and keeps it in step with them.
+//
+// It has no goroutine and no timer: each handshake looks at the files' metadata, which costs a few microseconds.
+// Unlike a watch, that also sees a file swapped behind a symbolic link, as Kubernetes and certbot do it.
+package certs
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
+	"fmt"
+	"os"
+	"sync"
+
+	"github.com/rs/zerolog"
+	"golang.org/x/sys/unix"
+)
+
+// Files names the PEM files. ClientCA may be empty; if it is not, clients must show a certificate that it vouches for.
+type Files struct {
+	Cert, Key, ClientCA string
+}
+
+// A Reloader holds the last good contents of the files. Any goroutine may use it.
+type Reloader struct {
+	files Files
+	log   zerolog.Logger
+
+	mu      sync.Mutex
+	seen    stamps
+	current *tls.Config
+}
+
+// A FileError says which of the files cannot be used.
+type FileError struct {
+	// Role is "cert", "key" or "client-ca".
+	Role string
+	Err  error
+}
+
+func (e *FileError) Error() string { return e.Err.Error() }
+func (e *FileError) Unwrap() error { return e.Err }
+
+// Load reads the files for the first time. Its error is a [*FileError].
+func Load(files Files, log zerolog.Logger) (*Reloader, error) {
+	r := &Reloader{files: files, log: log, seen: files.stamps(), current: &tls.Config{MinVersion: tls.VersionTLS12}}
+	if err := files.loadPair(r.current); err != nil {
+		return nil, err
+	}
+	if err := files.loadClientCA(r.current); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// Config returns a configuration whose every handshake uses the newest good files.
+func (r *Reloader) Config() *tls.Config {
+	return &tls.Config{
+		MinVersion: tls.VersionTLS12,
+		GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			now := r.files.stamps()
+			r.reload(now, now.pair != r.seen.pair, now.clientCA != r.seen.clientCA)
+			return r.current, nil
+		},
+	}
+}
+
+// Reload reads the files again whether or not they seem to have changed.
+func (r *Reloader) Reload() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.reload(r.files.stamps(), true, r.files.ClientCA != "")
+}
+
+// reload treats the pair and the CA apart, so that a broken certificate cannot keep a withdrawn CA trusted.
+func (r *Reloader) reload(now stamps, pair, clientCA bool) {
+	r.seen = now
+	if pair {
+		r.apply("certificate", r.files.Cert, r.files.loadPair)
+	}
+	if clientCA {
+		r.apply("client CA", r.files.ClientCA, r.files.loadClientCA)
+	}
+}
+
+func (r *Reloader) apply(what, path string, load func(*tls.Config) error) {
+	next := r.current.Clone()
+	if err := load(next); err != nil {
+		r.log.Error().Err(err).Msgf("keeping the old %s", what)
+		return
+	}
+	r.current = next
+	r.log.Info().Str("file", path).Msgf("reloaded the %s", what)
+}
+
+func (f Files) loadPair(into *tls.Config) error {
+	chain, _, err := readCertificates(f.Cert)
+	if err != nil {
+		return &FileError{"cert", err}
+	}
+	key, err := readPEM(f.Key)
+	if err != nil {
+		return &FileError{"key", err}
+	}
+	pair, err := tls.X509KeyPair(chain, key)
+	if err != nil {
+		return &FileError{"key", fmt.Errorf("%s: %w", f.Key, err)}
+	}
+	into.Certificates = []tls.Certificate{pair}
+	return nil
+}
+
+func (f Files) loadClientCA(into *tls.Config) error {
+	if f.ClientCA == "" {
+		return nil
+	}
+	_, authorities, err := readCertificates(f.ClientCA)
+	if err != nil {
+		return &FileError{"client-ca", err}
+	}
+	into.ClientAuth, into.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
+	for _, authority := range authorities {
+		into.ClientCAs.AddCert(authority)
+	}
+	return nil
+}
+
+// readCertificates refuses a file with a damaged block. The standard loaders pass over one in silence, which would
+// turn a half-written file into a shorter chain.
+func readCertificates(path string) (text []byte, found []*x509.Certificate, err error) {
+	if text, err = readPEM(path); err != nil {
+		return nil, nil, err
+	}
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type != "CERTIFICATE" {
+			continue
+		}
+		certificate, err := x509.ParseCertificate(block.Bytes)
+		if err != nil {
+			return nil, nil, fmt.Errorf("%s: %w", path, err)
+		}
+		found = append(found, certificate)
+	}
+	if len(found) < bytes.Count(text, []byte("-----BEGIN CERTIFICATE-----")) {
+		return nil, nil, fmt.Errorf("%s: a PEM certificate is cut short or damaged", path)
+	}
+	if len(found) == 0 {
+		return nil, nil, fmt.Errorf("%s holds no PEM certificate", path)
+	}
+	return text, found, nil
+}
+
+func readPEM(path string) ([]byte, error) {
+	text, err := os.ReadFile(path)
+	return bytes.TrimPrefix(text, []byte("\uFEFF")), err // a byte-order mark would hide the first block
+}
+
+// A stamp changes whenever a file is written, replaced, removed or given other permissions.
+type stamp struct {
+	device, inode uint64
+	size          int64
+	changed       unix.Timespec
+}
+
+type stamps struct {
+	pair     [2]stamp
+	clientCA stamp
+}
+
+func (f Files) stamps() stamps {
+	return stamps{[2]stamp{stampOf(f.Cert), stampOf(f.Key)}, stampOf(f.ClientCA)}
+}
+
+func stampOf(path string) stamp {
+	var info unix.Stat_t
+	if path == "" || unix.Stat(path, &info) != nil {
+		return stamp{}
+	}
+	return stamp{info.Dev, info.Ino, info.Size, info.Ctim}
+}

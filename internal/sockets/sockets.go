@@ -1,0 +1,229 @@
+// Package sockets owns the program's listening sockets, whether it opened them, got them from systemd or inherited
+// them from the process that it replaces. The program's main goroutine owns them.
+//
+// They are kept as bare descriptors. An os.File can put the socket back into blocking mode for every process that
+// shares it, and a net.Listener would wake an idle master for each new connection.
+package sockets
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/coreos/go-systemd/v22/activation"
+	"golang.org/x/sys/unix"
+
+	"github.com/hsha-go/hsha/io/socket"
+)
+
+// A Kind says what is spoken on a socket. Beside the kinds below, a service may name stream kinds of its own.
+type Kind string
+
+// The kinds that the program itself knows.
+const (
+	// Stream is the service's ordinary protocol, over TCP or a unix socket.
+	Stream Kind = "tcp"
+	// Packet is the service's protocol over UDP.
+	Packet Kind = "udp"
+	Admin  Kind = "admin"
+	Debug  Kind = "debug"
+)
+
+// IsService reports whether the service answers on the socket, rather than the program's own endpoints.
+func (k Kind) IsService() bool { return k != Admin && k != Debug }
+
+// An Address is a socket that the user asked for.
+type Address struct {
+	Kind Kind
+	// Place is "host:port" or "unix:/path".
+	Place string
+}
+
+// A Socket is an open listening socket.
+type Socket struct {
+	Address
+	// Bound is Place as the kernel has it, with port 0 and host names resolved.
+	Bound string
+	FD    int
+	// Activated says that systemd made the socket, and so owns its file, if any.
+	Activated bool
+}
+
+// A Set is a list of open sockets.
+type Set []Socket
+
+// Activated returns the sockets that systemd passed to this process. A socket whose FileDescriptorName is one of the
+// named kinds is of that kind; any other is a [Stream] or a [Packet].
+func Activated(named []Kind) (Set, error) {
+	var set Set
+	for _, file := range activation.Files(true) {
+		found, err := adopt(file, named)
+		_ = file.Close()
+		if err != nil {
+			return nil, fmt.Errorf("socket %s from systemd: %w", file.Name(), err)
+		}
+		set = append(set, found)
+	}
+	return set, nil
+}
+
+func adopt(file *os.File, named []Kind) (Socket, error) {
+	fd := int(file.Fd())
+	style, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_TYPE)
+	if err != nil {
+		return Socket{}, err
+	}
+	found := Socket{Address: Address{Kind: Stream}, FD: fd, Activated: true}
+	if style == unix.SOCK_DGRAM {
+		found.Kind = Packet
+		conn, err := found.PacketConn()
+		if err != nil {
+			return Socket{}, err
+		}
+		return found.keep(conn.(descriptor), conn.LocalAddr())
+	}
+	if listening, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ACCEPTCONN); listening == 0 {
+		return Socket{}, errors.New("it is not listening; set Accept=no in the socket unit")
+	}
+	if slices.Contains(named, Kind(file.Name())) && Kind(file.Name()) != Packet {
+		found.Kind = Kind(file.Name())
+	}
+	listener, err := found.Listener()
+	if err != nil {
+		return Socket{}, err
+	}
+	return found.keep(listener, listener.Addr())
+}
+
+// Open returns a socket for each wanted address, and every activated one. It takes from have what fits, opens the
+// rest, and closes what is left of have.
+func Open(wanted []Address, have Set) (Set, error) {
+	var set, opened Set
+	have = slices.Clone(have)
+	for _, address := range wanted {
+		if i := slices.IndexFunc(have, func(s Socket) bool { return s.fits(address) }); i >= 0 {
+			set = append(set, have[i])
+			have = slices.Delete(have, i, i+1)
+			continue
+		}
+		fresh, err := open(address)
+		if err != nil {
+			opened.Unlink()
+			opened.Close()
+			return nil, err
+		}
+		set, opened = append(set, fresh), append(opened, fresh)
+	}
+	have.Only(func(s Socket) bool { return !s.Activated }).Close()
+	return append(set, have.Only(func(s Socket) bool { return s.Activated })...), nil
+}
+
+func (s Socket) fits(wanted Address) bool {
+	if s.Kind != wanted.Kind {
+		return false
+	}
+	everywhere := strings.HasPrefix(wanted.Place, ":")
+	return s.Place == wanted.Place || everywhere && (s.Place == "[::]"+wanted.Place || s.Place == "0.0.0.0"+wanted.Place)
+}
+
+func open(address Address) (Socket, error) {
+	fresh := Socket{Address: address}
+	if address.Kind == Packet {
+		conn, err := net.ListenPacket("udp", address.Place)
+		if err != nil {
+			return Socket{}, err
+		}
+		return fresh.keep(conn.(descriptor), conn.LocalAddr())
+	}
+	listener, err := socket.Listen(address.Place)
+	if err != nil {
+		return Socket{}, err
+	}
+	if local, ok := listener.(*net.UnixListener); ok {
+		local.SetUnlinkOnClose(false)
+	}
+	return fresh.keep(listener.(descriptor), listener.Addr())
+}
+
+type descriptor interface {
+	syscall.Conn
+	Close() error
+}
+
+// keep closes from, and returns s with a descriptor of its own for the same socket.
+func (s Socket) keep(from descriptor, bound net.Addr) (Socket, error) {
+	defer func() { _ = from.Close() }()
+	if s.Bound = bound.String(); strings.HasPrefix(bound.Network(), "unix") {
+		s.Bound = "unix:" + s.Bound
+	}
+	if s.Activated {
+		s.Place = s.Bound
+	}
+	raw, err := from.SyscallConn()
+	if err != nil {
+		return Socket{}, err
+	}
+	controlErr := raw.Control(func(fd uintptr) { s.FD, err = duplicate(int(fd)) })
+	return s, errors.Join(controlErr, err)
+}
+
+func duplicate(fd int) (int, error) { return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0) }
+
+// A Listener is a net.Listener that shows its descriptor, as a server needs.
+type Listener interface {
+	net.Listener
+	syscall.Conn
+}
+
+// Listener returns a listener on a duplicate of the socket. Closing it leaves the socket and its file as they are.
+func (s Socket) Listener() (Listener, error) {
+	listener, err := wrap(s, net.FileListener)
+	if err != nil {
+		return nil, err
+	}
+	return listener.(Listener), nil
+}
+
+// PacketConn is [Socket.Listener] for a [Packet] socket.
+func (s Socket) PacketConn() (net.PacketConn, error) { return wrap(s, net.FilePacketConn) }
+
+func wrap[T any](s Socket, fromFile func(*os.File) (T, error)) (wrapped T, err error) {
+	fd, err := duplicate(s.FD)
+	if err != nil {
+		return wrapped, fmt.Errorf("listen %s: %w", s.Bound, err)
+	}
+	file := os.NewFile(uintptr(fd), s.Bound)
+	defer func() { _ = file.Close() }()
+	return fromFile(file)
+}
+
+// Only returns the sockets that keep accepts.
+func (set Set) Only(keep func(Socket) bool) Set {
+	return slices.DeleteFunc(slices.Clone(set), func(s Socket) bool { return !keep(s) })
+}
+
+// Service returns the sockets on which the service answers.
+func (set Set) Service() Set { return set.Only(func(s Socket) bool { return s.Kind.IsService() }) }
+
+// Endpoints returns the admin and debug sockets.
+func (set Set) Endpoints() Set { return set.Only(func(s Socket) bool { return !s.Kind.IsService() }) }
+
+// Close closes the descriptors. A socket stops listening when no process holds one for it.
+func (set Set) Close() {
+	for _, s := range set {
+		_ = unix.Close(s.FD)
+	}
+}
+
+// Unlink removes the files of the unix sockets that this program made.
+func (set Set) Unlink() {
+	for _, s := range set {
+		if network, path := socket.SplitAddress(s.Place); network == "unix" && !s.Activated && path[0] != '@' {
+			_ = os.Remove(path)
+		}
+	}
+}
