@@ -25,6 +25,8 @@ type command struct {
 
 var commands = []command{
 	// name, operands, summary, run
+	{"health", "", "Ask a server's admin endpoint whether it is healthy", runHealth},
+	{"conns", "", "List a server's open connections, from its debug endpoint", runConns},
 }
 
 // An invocation is what one run of a command is given.

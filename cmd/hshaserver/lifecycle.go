@@ -1,0 +1,245 @@
+package main
+
+import (
+	"context"
+	"os"
+	"runtime/debug"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/hsha-go/hsha"
+	"github.com/hsha-go/hsha/internal/admin"
+	"github.com/hsha-go/hsha/internal/handover"
+	"github.com/hsha-go/hsha/internal/process"
+	"github.com/hsha-go/hsha/internal/sockets"
+	"github.com/hsha-go/hsha/internal/supervisor"
+)
+
+const (
+	// settleTime is how long, at the least, a process that has handed over goes on serving its connections. One that it
+	// accepted at the last moment may not have sent its request yet, and a drain would close it as idle.
+	settleTime = time.Second
+	settlePoll = 50 * time.Millisecond
+)
+
+// A servingSide answers the service's sockets: it is this process's servers, or a master and its children.
+type servingSide interface {
+	admin.Source
+	Reload()
+	CloseListeners()
+	Shutdown(ctx context.Context) error
+}
+
+// A program is the process that the user or a predecessor started, as opposed to a master's child.
+type program struct {
+	settings   *settings
+	signals    <-chan os.Signal
+	log        zerolog.Logger
+	generation *handover.Generation
+
+	sockets        sockets.Set
+	defaultAddress bool
+	serving        servingSide
+	master         *supervisor.Master // nil in a single process
+	failed         <-chan error
+	endpoints      []*admin.Endpoint
+	draining       atomic.Bool
+}
+
+// An ending is why the program stops serving.
+type ending int
+
+const (
+	stopped ending = iota
+	broken
+	handedOver
+)
+
+// run serves until it is time to stop, stops, and returns the exit code.
+func (p *program) run() int {
+	switch p.serve() {
+	case stopped:
+		return p.heedSignalsDuring(p.stop, false)
+	case broken:
+		p.heedSignalsDuring(p.stop, false)
+		return exitFailure
+	default:
+		code := p.heedSignalsDuring(p.retire, true)
+		if !process.IsInit() {
+			return code
+		}
+		p.log.Info().Msg("staying as PID 1 to reap processes and forward signals")
+		debug.FreeOSMemory()
+		return p.generation.Keep(p.signals)
+	}
+}
+
+func (p *program) serve() ending {
+	var pending *upgrade
+	defer func() { pending.abandon() }()
+	for {
+		select {
+		case sig := <-p.signals:
+			switch {
+			case sig == syscall.SIGHUP:
+				p.reload()
+			case sig != syscall.SIGUSR2:
+				p.log.Info().Stringer("signal", sig).Msg("stopping")
+				return stopped
+			case pending == nil:
+				p.log.Info().Msg("upgrading")
+				pending = p.beginUpgrade()
+			default:
+				p.log.Warn().Msg("ignoring SIGUSR2: an upgrade is under way")
+			}
+		case <-pending.finished():
+			outcome := pending
+			if pending = nil; outcome.err == nil {
+				p.log.Info().Int("successor", outcome.pid).Msg("handed over")
+				return handedOver
+			}
+			p.log.Error().Err(outcome.err).Msg("upgrade failed; this process keeps serving")
+		case err := <-p.failed:
+			p.log.Error().Err(err).Msg("stopping")
+			return broken
+		}
+	}
+}
+
+func (p *program) reload() {
+	p.log.Info().Msg("reloading")
+	p.serving.Reload()
+}
+
+// An upgrade is one attempt to start a successor. A nil one is none, and never finishes.
+type upgrade struct {
+	cancel context.CancelFunc
+	done   chan struct{}
+	pid    int
+	err    error
+}
+
+func (p *program) beginUpgrade() *upgrade {
+	ctx, cancel := context.WithCancel(context.Background())
+	u := &upgrade{cancel: cancel, done: make(chan struct{})}
+	go func() {
+		defer close(u.done)
+		defer cancel()
+		u.pid, u.err = p.generation.Upgrade(ctx, p.sockets)
+	}()
+	return u
+}
+
+func (u *upgrade) finished() <-chan struct{} {
+	if u == nil {
+		return nil
+	}
+	return u.done
+}
+
+// abandon makes sure that a stop leaves no successor behind, however far that had got.
+func (u *upgrade) abandon() {
+	if u == nil {
+		return
+	}
+	u.cancel()
+	if <-u.done; u.err == nil {
+		_ = syscall.Kill(u.pid, syscall.SIGTERM) // still an unreaped child, so the pid is its own
+	}
+}
+
+// heedSignalsDuring runs a way of stopping, and ends its context when a second stop signal arrives.
+// After a hand-over the first one is still to come.
+func (p *program) heedSignalsDuring(stop func(context.Context) error, handedOver bool) (exitCode int) {
+	ctx, force := context.WithCancel(context.Background())
+	defer force()
+	outcome := make(chan error)
+	go func() { outcome <- stop(ctx) }()
+	for told := !handedOver; ; {
+		select {
+		case err := <-outcome:
+			return logStop(p.log, err)
+		case sig := <-p.signals:
+			if handedOver {
+				p.generation.Forward(sig.(syscall.Signal))
+			}
+			switch {
+			case sig == syscall.SIGHUP:
+				p.reload()
+			case sig == syscall.SIGUSR2:
+				if !handedOver || !process.IsInit() {
+					p.log.Warn().Msg("ignoring SIGUSR2: this process is stopping")
+				}
+			case told:
+				p.log.Warn().Stringer("signal", sig).Msg("forcing the stop")
+				force()
+			default:
+				told = true
+			}
+		}
+	}
+}
+
+func logStop(log zerolog.Logger, err error) (exitCode int) {
+	if err != nil {
+		log.Error().Err(err).Msg("stopped with work undone")
+		return exitFailure
+	}
+	log.Info().Msg("stopped")
+	return 0
+}
+
+// stop ends the service. The endpoints answer to the last, so that a monitor sees the drain.
+func (p *program) stop(forced context.Context) error {
+	p.draining.Store(true)
+	p.generation.Stopping()
+	select {
+	case <-time.After(p.settings.drainDelay):
+	case <-forced.Done():
+	}
+	if p.master != nil {
+		p.master.StopRestarting()
+	}
+	p.sockets.Service().Unlink()
+	p.sockets.Service().Close()
+	defer p.sockets.Endpoints().Unlink()
+	return p.drain(forced)
+}
+
+// retire leaves the sockets to the successor and finishes with the connections that this process holds.
+func (p *program) retire(forced context.Context) error {
+	p.serving.CloseListeners()
+	p.sockets.Close()
+	for _, endpoint := range p.endpoints {
+		endpoint.Close()
+	}
+	settled := time.After(max(settleTime, p.settings.drainDelay))
+	for waiting := true; waiting; {
+		select {
+		case <-time.After(settlePoll):
+			waiting = p.serving.Status().Conns > 0
+		case <-settled:
+			waiting = false
+		case <-forced.Done():
+			waiting = false
+		}
+	}
+	return p.drain(forced)
+}
+
+func (p *program) drain(forced context.Context) error {
+	ctx, cancel := p.settings.withGrace(forced)
+	defer cancel()
+	p.log.Info().Msg("draining")
+	return p.serving.Shutdown(ctx)
+}
+
+func (s *settings) withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
+	if s.grace == hsha.Off {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, s.grace)
+}

@@ -1,0 +1,85 @@
+// Hshaserver runs one of the bundled services on the hsha engine. See 'hshaserver -help' and docs/operations.md.
+//
+// The main goroutine owns the sockets and takes every signal; see lifecycle.go.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/hsha-go/hsha/internal/plaintext"
+	"github.com/hsha-go/hsha/internal/process"
+	"github.com/hsha-go/hsha/internal/version"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// A usageError is a bad or conflicting setting. It names the flag.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func main() {
+	// These come first, so that no signal meets its default action. A write to a broken standard error raises SIGPIPE.
+	signals := make(chan os.Signal, 16)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGUSR2)
+	signal.Ignore(syscall.SIGPIPE)
+
+	logs := newLogs(os.Stderr)
+	inherited, err := process.Inherited()
+	var code int
+	if err == nil {
+		code, err = run(inherited, signals, logs)
+	}
+	if err != nil {
+		code = failureCode(err)
+		// A process that another launched leaves the telling to that one, so a mistake is shown once.
+		if inherited == nil || !inherited.Fail(err) {
+			logs.plain("hshaserver: " + plaintext.String(strings.TrimPrefix(err.Error(), "hsha: ")))
+		}
+	}
+	logs.flush()
+	os.Exit(code)
+}
+
+// run returns an error if the server could not start, and otherwise the exit code.
+func run(inherited *process.Inheritance, signals <-chan os.Signal, logs *logs) (int, error) {
+	s := newSettings()
+	switch err := s.read(os.Args[1:], os.Getenv); {
+	case errors.Is(err, flag.ErrHelp):
+		s.printHelp(os.Stdout)
+		return 0, nil
+	case errors.Is(err, errVersion):
+		fmt.Println("hshaserver", version.String())
+		return 0, nil
+	case err != nil:
+		return 0, usageError{err}
+	}
+	log := logs.configure(s)
+	if inherited != nil && inherited.Child > 0 {
+		return runChild(s, inherited, signals, log.With().Int("process", inherited.Child).Logger())
+	}
+	p, err := startProgram(s, inherited, signals, log)
+	if err != nil {
+		return 0, err
+	}
+	return p.run(), nil
+}
+
+func failureCode(err error) int {
+	if _, usage := errors.AsType[usageError](err); usage {
+		return exitUsage
+	}
+	if child, ok := errors.AsType[*process.StartError](err); ok && child.ExitCode == exitUsage {
+		return exitUsage
+	}
+	return exitFailure
+}

@@ -1,0 +1,230 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"flag"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/hsha-go/hsha"
+	"github.com/hsha-go/hsha/internal/sockets"
+)
+
+// An origin is where a setting's value came from. A later one overrules an earlier.
+type origin int
+
+const (
+	fromDefault origin = iota
+	fromEnvironment
+	fromFlag
+)
+
+const (
+	serviceVariable = "HSHA_SERVICE"
+	framesPerMemory = 4 // as hsha.Limits demands
+)
+
+var errVersion = errors.New("version requested")
+
+func variableOf(flagName string) string {
+	return "HSHA_" + strings.ToUpper(strings.ReplaceAll(flagName, "-", "_"))
+}
+
+// read fills in the settings. It returns flag.ErrHelp or errVersion if that is all the user wants.
+func (s *settings) read(args []string, getenv func(string) string) error {
+	serviceName, err := s.readArguments(args)
+	if err != nil {
+		return err
+	}
+	if serviceName != "" {
+		err = s.choose(serviceName)
+	} else if err = s.choose(cmp.Or(strings.TrimSpace(getenv(serviceVariable)), services[0].name)); err != nil {
+		err = fmt.Errorf("%s: %w", serviceVariable, err)
+	}
+	if err != nil {
+		return err
+	}
+	if err := s.readEnvironment(getenv); err != nil {
+		return err
+	}
+	s.limits.IdleTimeout = cmp.Or(s.limits.IdleTimeout, s.service.idleTimeout)
+	return cmp.Or(s.checkService(), s.checkModel(), s.checkTLS(), s.checkLimits())
+}
+
+// readArguments takes flags, a service and a port in any order.
+func (s *settings) readArguments(args []string) (serviceName string, err error) {
+	version := s.flags.Bool("version", false, "")
+	for {
+		if err := s.flags.Parse(args); err != nil {
+			if strings.Contains(err.Error(), "not defined") {
+				err = fmt.Errorf("%w; see 'hshaserver -help'", err)
+			}
+			return "", err
+		}
+		if s.flags.NArg() == 0 {
+			break
+		}
+		switch word := s.flags.Arg(0); {
+		case word == "help":
+			return "", flag.ErrHelp
+		case word == "version":
+			*version = true
+		case word != "" && strings.Trim(word, "0123456789") == "":
+			if s.flags.Set("listen", ":"+word) != nil {
+				return "", fmt.Errorf("port %s is out of range for -listen: the highest is 65535", word)
+			}
+		case strings.Contains(word, ":"):
+			return "", fmt.Errorf("unexpected argument %q; an address goes after -listen", word)
+		case serviceName == "" && word != "":
+			serviceName = word
+		default:
+			return "", fmt.Errorf("unexpected argument %q; see 'hshaserver -help'", word)
+		}
+		args = s.flags.Args()[1:]
+	}
+	if *version {
+		return "", errVersion
+	}
+	s.flags.Visit(func(f *flag.Flag) { s.origins[f.Name] = fromFlag })
+	return serviceName, nil
+}
+
+func (s *settings) choose(name string) error {
+	var names []string
+	for _, candidate := range services {
+		if strings.EqualFold(candidate.name, name) {
+			s.service, s.open = candidate, s.openers[candidate.name]
+			return nil
+		}
+		names = append(names, candidate.name)
+	}
+	return fmt.Errorf("unknown service %q: want %s", name, alternatives(names))
+}
+
+// readEnvironment passes over the variables of other services, which may share one environment file.
+func (s *settings) readEnvironment(getenv func(string) string) error {
+	for _, section := range s.sections {
+		foreign := section.service != "" && section.service != s.service.name
+		for _, name := range section.flags {
+			text := strings.TrimSpace(getenv(variableOf(name)))
+			switch given := s.origins[name] == fromFlag; {
+			case given && foreign:
+				return fmt.Errorf("-%s is a flag of 'hshaserver %s', not of %s", name, section.service, s.service.name)
+			case given || foreign || text == "":
+			default:
+				if err := s.flags.Set(name, text); err != nil {
+					return fmt.Errorf("invalid value %q in %s for flag -%s: %w", text, variableOf(name), name, err)
+				}
+				s.origins[name] = fromEnvironment
+			}
+		}
+	}
+	return nil
+}
+
+// named is a flag as an error shows it: with its variable, if that is where the user has to look.
+func (s *settings) named(flagName string) string {
+	if s.origins[flagName] == fromEnvironment {
+		return fmt.Sprintf("-%s (%s)", flagName, variableOf(flagName))
+	}
+	return "-" + flagName
+}
+
+func (s *settings) checkService() error {
+	if s.origins["listen"] != fromDefault && len(s.listen) == 0 {
+		return fmt.Errorf("%s needs an address", s.named("listen"))
+	}
+	for _, address := range s.listen {
+		if !s.service.takes(address.Kind) {
+			return fmt.Errorf("%s: %s does not listen on %s: addresses", s.named("listen"), s.service.name, address.Kind)
+		}
+	}
+	if s.processes > 1 && s.service.noProcesses != "" {
+		return fmt.Errorf("%s cannot run with %s: %s", s.service.name, s.named("processes"), s.service.noProcesses)
+	}
+	return nil
+}
+
+func (s service) takes(kind sockets.Kind) bool {
+	return kind == sockets.Stream || slices.Contains(s.kinds, kind)
+}
+
+func (s *settings) checkModel() error {
+	if s.inline && s.origins["workers"] > s.origins["inline"] {
+		s.inline = false // the flag wins over the variable
+	}
+	switch {
+	case !s.inline:
+		return nil
+	case s.origins["workers"] == s.origins["inline"]:
+		return fmt.Errorf("%s runs without a pool, so it conflicts with %s", s.named("inline"), s.named("workers"))
+	case s.service.noInline != "":
+		return fmt.Errorf("%s cannot run with %s: %s", s.service.name, s.named("inline"), s.service.noInline)
+	}
+	return nil
+}
+
+func (s *settings) checkTLS() error {
+	switch {
+	case s.tls.Cert != "" && s.tls.Key == "":
+		return fmt.Errorf("%s needs -tls-key", s.named("tls-cert"))
+	case s.tls.Key != "" && s.tls.Cert == "":
+		return fmt.Errorf("%s needs -tls-cert", s.named("tls-key"))
+	case s.tls.ClientCA != "" && s.tls.Cert == "":
+		return fmt.Errorf("%s needs -tls-cert and -tls-key", s.named("tls-client-ca"))
+	}
+	return nil
+}
+
+func (s *settings) checkLimits() error {
+	_, err := s.share(portion{s.processes - 1, s.processes}, portion{0, 1})
+	return err
+}
+
+// A portion is one of several parts, numbered from 0. The first parts take what does not divide evenly.
+type portion struct{ index, of int }
+
+func (p portion) take(whole int) int {
+	if p.index < whole%p.of {
+		return whole/p.of + 1
+	}
+	return whole / p.of
+}
+
+// share gives the limits of one server in one process.
+func (s *settings) share(process, server portion) (hsha.Limits, error) {
+	// The defaults are read apart from the given values, so that a conflict is reported in terms of flags.
+	defaults, err := hsha.Limits{MaxFrame: s.limits.MaxFrame}.Resolved()
+	if err != nil {
+		return hsha.Limits{}, err
+	}
+	limits, each := s.limits, ""
+	if process.of > 1 {
+		each = fmt.Sprintf(" for each of %s %d", s.named("processes"), process.of)
+	} else if server.of > 1 {
+		each = fmt.Sprintf(" for each of the %d protocols in %s", server.of, s.named("listen"))
+	}
+
+	if limits.MaxConns == 0 {
+		limits.MaxConns = max(server.take(defaults.MaxConns), 1) // each process has descriptors of its own
+	} else if limits.MaxConns != hsha.Off {
+		if limits.MaxConns = server.take(process.take(limits.MaxConns)); limits.MaxConns == 0 {
+			return limits, fmt.Errorf("%s must be at least 1%s", s.named("max-conns"), each)
+		}
+	}
+
+	least := max(framesPerMemory*defaults.MaxFrame, 1)
+	if limits.MaxMemory == 0 {
+		limits.MaxMemory = max(server.take(process.take(defaults.MaxMemory)), least)
+	} else if limits.MaxMemory != hsha.Off {
+		if limits.MaxMemory = server.take(process.take(limits.MaxMemory)); limits.MaxMemory < least {
+			return limits, fmt.Errorf("%s must be at least %d times %s, which makes %s%s", s.named("max-memory"),
+				framesPerMemory, s.named("max-frame"), humanize.IBytes(uint64(least)), each)
+		}
+	}
+	return limits, nil
+}

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"net/http"
+	"os"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/rs/zerolog"
+
+	"github.com/hsha-go/hsha/internal/admin"
+	"github.com/hsha-go/hsha/internal/handover"
+	"github.com/hsha-go/hsha/internal/process"
+	"github.com/hsha-go/hsha/internal/sockets"
+	"github.com/hsha-go/hsha/internal/supervisor"
+	"github.com/hsha-go/hsha/internal/version"
+)
+
+// startProgram opens the sockets, starts serving them, and announces that it does.
+func startProgram(
+	s *settings, inherited *process.Inheritance, signals <-chan os.Signal, log zerolog.Logger,
+) (*program, error) {
+	p := &program{settings: s, signals: signals, log: log, generation: handover.Begin(inherited)}
+	if err := p.openSockets(inherited); err != nil {
+		return nil, err
+	}
+	if err := p.startServing(); err != nil {
+		if inherited == nil {
+			p.sockets.Unlink()
+		}
+		return nil, err
+	}
+	p.generation.Ready()
+	p.announce()
+	return p, nil
+}
+
+func (p *program) openSockets(inherited *process.Inheritance) (err error) {
+	s := p.settings
+	var have sockets.Set
+	if inherited != nil {
+		have = inherited.Sockets
+	} else if have, err = sockets.Activated(append(listenKinds(), sockets.Admin, sockets.Debug)); err != nil {
+		return err
+	}
+	activated := have.Only(func(socket sockets.Socket) bool { return socket.Activated })
+	for _, socket := range activated.Only(func(socket sockets.Socket) bool { return socket.Kind == sockets.Debug }) {
+		if _, err := parseLocalEndpoint(socket.Bound); err != nil {
+			return usagef("the socket %s from systemd cannot be -debug: %w", socket.Bound, err)
+		}
+	}
+	wanted := slices.Clone(s.listen)
+	if p.defaultAddress = len(wanted) == 0 && len(activated.Service()) == 0; p.defaultAddress {
+		wanted = append(wanted, sockets.Address{Kind: sockets.Stream, Place: defaultListen})
+	}
+	for _, endpoint := range []sockets.Address{{Kind: sockets.Admin, Place: s.admin}, {Kind: sockets.Debug, Place: s.debug}} {
+		if endpoint.Place != "" {
+			wanted = append(wanted, endpoint)
+		}
+	}
+	p.sockets, err = sockets.Open(wanted, have)
+	return err
+}
+
+// startServing accepts from no socket until all that can fail has been tried, so a failed upgrade costs no client.
+func (p *program) startServing() error {
+	s, set := p.settings, p.sockets.Service()
+	listeners := make([]sockets.Listener, len(p.sockets.Endpoints()))
+	for i, socket := range p.sockets.Endpoints() {
+		var err error
+		if listeners[i], err = socket.Listener(); err != nil {
+			return err
+		}
+	}
+	var metrics []prometheus.Collector
+	if s.processes > 1 {
+		master, err := supervisor.Start(supervisor.Config{
+			Children: s.processes, Binary: handover.Binary(), Sockets: set, Log: p.log,
+		})
+		if err != nil {
+			return err
+		}
+		p.serving, p.master = master, master
+	} else {
+		local, err := openServers(s, set, portion{0, 1}, p.log)
+		if err != nil {
+			return err
+		}
+		if err := local.serve(set, nil); err != nil {
+			local.abandon(s)
+			return err
+		}
+		p.serving, p.failed, metrics = local, local.failed, local.instance.metrics
+	}
+	for i, socket := range p.sockets.Endpoints() {
+		p.endpoints = append(p.endpoints, admin.Serve(listeners[i], p.handler(socket.Kind, metrics), p.log))
+	}
+	return nil
+}
+
+func (p *program) handler(kind sockets.Kind, metrics []prometheus.Collector) http.Handler {
+	if kind == sockets.Debug {
+		return admin.Debugging(p.serving)
+	}
+	return admin.Monitoring(p.serving, admin.About{
+		Version: version.String(), Service: p.settings.service.name, Draining: p.draining.Load, Metrics: metrics,
+	})
+}
+
+func (p *program) announce() {
+	s := p.settings
+	for _, socket := range p.sockets {
+		line := p.log.Info().Str("kind", string(socket.Kind)).Str("addr", socket.Bound)
+		if p.defaultAddress && socket.Kind.IsService() {
+			line.Str("hint", "only this machine can connect; use -listen :8888 to open it up")
+		}
+		line.Msg("listening")
+	}
+	if s.origins["balance"] != fromDefault && s.reactors == 1 {
+		p.log.Warn().Msg("-balance does nothing unless -reactors is above 1")
+	}
+	if s.limits.MaxQueueWait > 0 && s.inline {
+		p.log.Warn().Msg("-max-queue-wait does nothing with -inline, which has no queue")
+	}
+	line := p.log.Info().Str("service", s.service.name).Str("version", version.String()).
+		Str("poller", string(s.poller)).Int("reactors", s.reactors)
+	if s.inline {
+		line.Bool("inline", true)
+	} else {
+		line.Int("workers", s.workers)
+	}
+	if p.master != nil {
+		line.Ints("children", p.master.Pids())
+	}
+	if s.tls.Cert != "" {
+		line.Bool("tls", true)
+	}
+	line.Msg("ready")
+}
