@@ -1,0 +1,65 @@
+package netcal
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"net"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/hsha-go/hsha/io/socket"
+)
+
+// A Dialer holds a client's settings. The zero value is ready to use.
+type Dialer struct {
+	// TLS, if set, secures the connection. An empty ServerName means the address's host.
+	TLS *tls.Config
+	// Timeout bounds each attempt to connect, with its handshake. The default is 10 s.
+	Timeout time.Duration
+	// Attempts is how many connections in a row may fail to bring any reply before the waiting calls fail.
+	// The pause between them doubles from 25 ms to 1 s. The default is 12, which is about 7 s of refusals.
+	Attempts int
+}
+
+const (
+	defaultDialTimeout = 10 * time.Second
+	defaultAttempts    = 12
+	// unacknowledgedLimit gives up on a host that vanished, to which Linux would retransmit for 15 minutes.
+	unacknowledgedLimit = 30 * time.Second
+)
+
+// Dial is [Dialer.Dial] with the default settings.
+func Dial(ctx context.Context, address string) (*Client, error) { return Dialer{}.Dial(ctx, address) }
+
+// Dial connects a client to "host:port" or "unix:/path". It tries once, so a wrong address fails at once.
+// The context bounds only this first connection.
+func (d Dialer) Dial(ctx context.Context, address string) (*Client, error) {
+	conn, err := d.Connect(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	return newClient(d, address, conn), nil
+}
+
+// Connect opens a bare connection, for callers that speak the protocol themselves.
+func (d Dialer) Connect(ctx context.Context, address string) (net.Conn, error) {
+	network, rest := socket.SplitAddress(address)
+	dialer := &net.Dialer{Timeout: cmp.Or(d.Timeout, defaultDialTimeout)}
+	if network == "tcp" {
+		dialer.Control = limitRetransmission
+	}
+	if d.TLS != nil {
+		return (&tls.Dialer{NetDialer: dialer, Config: d.TLS}).DialContext(ctx, network, rest)
+	}
+	return dialer.DialContext(ctx, network, rest)
+}
+
+func limitRetransmission(_, _ string, raw syscall.RawConn) error {
+	return raw.Control(func(fd uintptr) {
+		// Some sandboxes lack the option, and the connection works without it.
+		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(unacknowledgedLimit.Milliseconds()))
+	})
+}
