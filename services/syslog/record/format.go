@@ -1,0 +1,167 @@
+package record
+
+import (
+	"bytes"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"os"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/go-faster/jx"
+	"golang.org/x/term"
+
+	"github.com/hsha-go/hsha/internal/plaintext"
+)
+
+// A Format is a way to write a record as one line. In each, no byte of a record can end the line or drive a terminal.
+type Format uint8
+
+const (
+	// Text is "TIME HOST FACILITY.SEVERITY APP[PID]: DATA MESSAGE".
+	Text Format = iota
+	// Brief is Text without the structured data.
+	Brief
+	// Coloured is Brief with a colour for each severity.
+	Coloured
+	// JSON is an object with every field.
+	JSON
+)
+
+// ScreenFormat is [Coloured] for a terminal, unless NO_COLOR is set, and otherwise [Brief].
+func ScreenFormat(screen io.Writer) Format {
+	file, ok := screen.(*os.File)
+	if ok && term.IsTerminal(int(file.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" {
+		return Coloured
+	}
+	return Brief
+}
+
+// A Formatter writes records as lines, with times in the local zone. It belongs to one goroutine.
+type Formatter struct {
+	Format Format
+
+	time, received stampCache
+	json           jx.Writer
+}
+
+// Append appends the record's line, with its LF.
+func (f *Formatter) Append(dst []byte, r *Record) []byte {
+	if f.Format == JSON {
+		return f.appendJSON(dst, r)
+	}
+	return f.appendText(dst, r)
+}
+
+const resetColour = "\x1b[0m"
+
+var colours = [...]string{
+	Emergency: "\x1b[1;37;41m", Alert: "\x1b[1;37;41m", Critical: "\x1b[1;31m", Error: "\x1b[31m",
+	Warning: "\x1b[33m", Notice: "\x1b[36m", Info: "\x1b[32m", Debug: "\x1b[2m",
+}
+
+func (f *Formatter) appendText(dst []byte, r *Record) []byte {
+	dst = append(f.time.append(dst, r.Time), ' ')
+	dst = append(plaintext.Append(dst, r.Host), ' ')
+	if f.Format == Coloured {
+		dst = append(dst, colours[r.Severity%8]...)
+	}
+	dst = append(append(dst, r.Facility.String()...), '.')
+	dst = append(dst, r.Severity.String()...)
+	if f.Format == Coloured {
+		dst = append(dst, resetColour...)
+	}
+	dst = append(dst, ' ')
+	if len(r.App) == 0 {
+		dst = append(dst, '-')
+	}
+	dst = plaintext.Append(dst, r.App)
+	if len(r.PID) > 0 {
+		dst = append(plaintext.Append(append(dst, '['), r.PID), ']')
+	}
+	dst = append(dst, ": "...)
+	if f.Format == Text && len(r.Data) > 0 {
+		dst = append(plaintext.Append(dst, r.Data), ' ')
+	}
+	dst = plaintext.Append(dst, r.Message)
+	if r.Flags&Truncated != 0 {
+		dst = append(dst, " [truncated]"...)
+	}
+	return append(dst, '\n')
+}
+
+func (f *Formatter) appendJSON(dst []byte, r *Record) []byte {
+	dst = f.time.append(append(dst, `{"time":"`...), r.Time)
+	dst = f.received.append(append(dst, `","received":"`...), r.Received)
+	dst = f.appendString(append(dst, `","host":`...), r.Host)
+	dst = f.appendString(append(dst, `,"app":`...), r.App)
+	dst = append(append(dst, `,"facility":"`...), r.Facility.String()...)
+	dst = append(append(dst, `","severity":"`...), r.Severity.String()...)
+	dst = f.appendString(append(dst, `","message":`...), r.Message)
+	dst = f.appendOptional(dst, `,"pid":`, r.PID)
+	dst = f.appendOptional(dst, `,"msgid":`, r.MsgID)
+	dst = f.appendOptional(dst, `,"data":`, r.Data)
+	dst = f.appendOptional(dst, `,"peer":`, r.Peer)
+	if !utf8.Valid(r.Message) {
+		dst = append(base64.StdEncoding.AppendEncode(append(dst, `,"raw":"`...), r.Message), '"')
+	}
+	if r.Flags&Unparsed != 0 {
+		dst = append(dst, `,"unparsed":true`...)
+	}
+	if r.Flags&Truncated != 0 {
+		dst = append(dst, `,"truncated":true`...)
+	}
+	return append(dst, "}\n"...)
+}
+
+func (f *Formatter) appendOptional(dst []byte, key string, value []byte) []byte {
+	if len(value) == 0 {
+		return dst
+	}
+	return f.appendString(append(dst, key...), value)
+}
+
+// appendString writes a JSON string. It also escapes what JSON allows but a terminal obeys, and replaces invalid UTF-8.
+func (f *Formatter) appendString(dst, text []byte) []byte {
+	w := &f.json
+	w.Buf = dst
+	w.ByteStr(text)
+	plain := len(dst)
+	for plain < len(w.Buf) && w.Buf[plain] <= '~' {
+		plain++
+	}
+	if plain == len(w.Buf) {
+		return w.Buf
+	}
+	dst = w.Buf[:plain]
+	for _, c := range string(w.Buf[plain:]) {
+		if unicode.IsControl(c) || c >= '\u061c' && unicode.In(c, unicode.Bidi_Control, unicode.Zl, unicode.Zp) {
+			dst = fmt.Appendf(dst, `\u%04x`, c)
+		} else {
+			dst = utf8.AppendRune(dst, c)
+		}
+	}
+	return dst
+}
+
+// A stampCache writes RFC 3339 times with microseconds. Neighbouring records mostly share their second, so it keeps
+// the text of the last one.
+type stampCache struct {
+	second   int64
+	text     []byte
+	fraction int // where the six digits are in text
+}
+
+func (c *stampCache) append(dst []byte, t time.Time) []byte {
+	if second := t.Unix(); c.text == nil || second != c.second {
+		c.second = second
+		c.text = t.Local().AppendFormat(c.text[:0], "2006-01-02T15:04:05.000000Z07:00")
+		c.fraction = bytes.IndexByte(c.text, '.') + 1
+	}
+	for i, micros := 5, t.Nanosecond()/1000; i >= 0; i, micros = i-1, micros/10 {
+		c.text[c.fraction+i] = byte('0' + micros%10)
+	}
+	return append(dst, c.text...)
+}

@@ -1,0 +1,46 @@
+// Package record is the log record: its fields, how it is parsed from RFC 5424 and RFC 3164 form, and how it is
+// written as a line of text or JSON. It does no I/O and has no goroutines.
+package record
+
+import "time"
+
+// A Record is one log message. Its byte slices point into the message that it was parsed from.
+//
+// Message may hold any bytes. Data is valid UTF-8 without NUL. The other fields are printable ASCII without spaces,
+// and empty where the sender gave none.
+type Record struct {
+	// Time is the sender's stamp, or Received where there was none.
+	Time time.Time
+	// Received is when the message arrived.
+	Received time.Time
+	// Peer is the address that the message came from.
+	Peer []byte
+	// Host is the machine that the message names, or Peer where it names none.
+	Host []byte
+	// App and PID are the program and its process.
+	App, PID []byte
+	// MsgID and Data are RFC 5424's message type and structured data, as sent.
+	MsgID, Data []byte
+	// Message is the text alone, without header, tag, structured data or byte-order mark.
+	Message []byte
+
+	Facility Facility
+	Severity Severity
+	Flags    Flags
+}
+
+// Flags says what was wrong with a message. The values are stored in databases, so they never change.
+type Flags uint8
+
+const (
+	// Unparsed marks a message whose header was not wholly understood. What was not is left in Message.
+	Unparsed Flags = 1 << iota
+	// Truncated marks a message that was longer than the limit, or whose connection ended inside it.
+	Truncated
+)
+
+// An Origin says when and from where a message arrived.
+type Origin struct {
+	Received time.Time
+	Peer     []byte
+}

@@ -1,0 +1,89 @@
+// Package sink writes records to their destinations: the screen, a file, a command or a database.
+// A [Sink] belongs to one goroutine, and its methods block.
+package sink
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/hsha-go/hsha/services/syslog/record"
+)
+
+// A Sink takes records in batches.
+type Sink interface {
+	// Add puts a record in the batch. The record's bytes stay as they are until the batch is committed.
+	Add(r *record.Record)
+	// Commit delivers the batch. With durable set, a sink that can survive a power cut returns only once the batch
+	// would. After a failure the batch is kept, and Commit may be called again.
+	Commit(ctx context.Context, durable bool) error
+	// Reopen looks the destination up again, as a rotated file needs. The batch is kept.
+	Reopen() error
+	// Close releases the destination, and drops the batch.
+	Close() error
+}
+
+// Kind is a type of sink.
+type Kind string
+
+// The kinds of sink.
+const (
+	Screen   Kind = "screen"
+	File     Kind = "file"
+	Command  Kind = "command"
+	Database Kind = "database"
+)
+
+// A Spec describes a sink.
+type Spec struct {
+	Kind Kind
+	// Target is a file's path, a database's path or URL, or a command's program.
+	Target string
+	// Args are a command's arguments.
+	Args []string
+	// Format is how a file or command gets its lines.
+	Format record.Format
+	// Retain is how long a database keeps a record. Zero means for ever.
+	Retain time.Duration
+}
+
+// Equal reports whether two specs describe the same sink.
+func (s Spec) Equal(other Spec) bool {
+	return s.Kind == other.Kind && s.Target == other.Target && slices.Equal(s.Args, other.Args) &&
+		s.Format == other.Format && s.Retain == other.Retain
+}
+
+// Open opens the sink, and fails at once if the destination cannot be reached.
+func Open(ctx context.Context, spec Spec, screen io.Writer, log zerolog.Logger) (Sink, error) {
+	switch spec.Kind {
+	case Screen:
+		return &screenSink{lines: newLines(record.ScreenFormat(screen)), screen: screen}, nil
+	case File:
+		return openFile(spec)
+	case Command:
+		return openCommand(spec)
+	case Database:
+		return openDatabase(ctx, spec, log)
+	}
+	return nil, fmt.Errorf("unknown kind of sink %q", spec.Kind)
+}
+
+type screenSink struct {
+	lines
+	screen io.Writer
+}
+
+func (s *screenSink) Commit(context.Context, bool) error {
+	if err := s.writeRest(s.screen); err != nil {
+		return err
+	}
+	s.reset()
+	return nil
+}
+
+func (*screenSink) Reopen() error { return nil }
+func (*screenSink) Close() error  { return nil }

@@ -1,0 +1,64 @@
+// Package syslogtest gives the log server's tests what is real around it: a PostgreSQL cluster, a small disk and a
+// RELP client. Each belongs to the test that asked for it, and a test is skipped where the machine cannot provide one.
+package syslogtest
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// Patience is how long a test waits for what should happen at once.
+const Patience = 60 * time.Second
+
+// Eventually waits until the condition holds.
+func Eventually(t testing.TB, what string, condition func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(Patience); !condition(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+// A Disk is a file system of 8 MiB.
+type Disk struct {
+	// Dir is where it is mounted.
+	Dir string
+
+	t testing.TB
+}
+
+// NewDisk mounts a Disk, which takes root's rights.
+func NewDisk(t testing.TB) *Disk {
+	t.Helper()
+	dir := t.TempDir()
+	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=8m"); err != nil {
+		t.Skipf("cannot mount a small file system to fill: %v", err)
+	}
+	t.Cleanup(func() { must(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
+	return &Disk{Dir: dir, t: t}
+}
+
+// Fill takes all the free space.
+func (d *Disk) Fill() {
+	d.t.Helper()
+	if err := os.WriteFile(d.ballast(), make([]byte, 9<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+		d.t.Fatalf("filling the disk: %v", err)
+	}
+}
+
+// Free gives back what Fill took.
+func (d *Disk) Free() { must(d.t, os.Remove(d.ballast())) }
+
+func (d *Disk) ballast() string { return filepath.Join(d.Dir, "ballast") }
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
