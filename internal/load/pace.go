@@ -1,0 +1,74 @@
+package load
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// In a paced run, request n of the whole run is due at n/Rate seconds, on connection n mod Conns.
+
+// dueTime is when request n of the run is due.
+func (r *run) dueTime(n int64) time.Duration {
+	return time.Duration(float64(n) * float64(time.Second) / r.Rate)
+}
+
+// dueBy counts the run's requests that are due by a time.
+func (r *run) dueBy(now time.Duration) int64 {
+	const plenty = 1 << 53 // keeps an absurd rate from overflowing
+	all := math.Ceil(r.Duration.Seconds() * r.Rate)
+	return int64(min(math.Floor(now.Seconds()*r.Rate)+1, all, plenty))
+}
+
+// minTick keeps a fast run from spending its time on waking up. It is the most that pacing adds to a latency.
+const minTick = 50 * time.Microsecond
+
+// pace wakes each connection's writer when it has a request due, until all are due or the alarm is closed.
+func (r *run) pace(alarm *alarm, connections []*connection) {
+	conns := int64(len(connections))
+	for woken := int64(0); ; {
+		due := r.dueBy(r.now())
+		for n := max(woken, due-conns); n < due; n++ {
+			connections[n%conns].wakeWriter()
+		}
+		woken = due
+		if woken == r.dueBy(r.Duration) || alarm.sleep(max(r.dueTime(woken)-r.now(), minTick)) != nil {
+			return
+		}
+	}
+}
+
+// An alarm sleeps on a timerfd. Go's own timers wake an idle process up to a millisecond late, which would be many
+// times the latency being measured.
+type alarm struct{ timer *os.File }
+
+func newAlarm() (*alarm, error) {
+	fd, err := unix.TimerfdCreate(unix.CLOCK_MONOTONIC, unix.TFD_NONBLOCK|unix.TFD_CLOEXEC)
+	if err != nil {
+		return nil, fmt.Errorf("create the pacing timer: %w", err)
+	}
+	return &alarm{timer: os.NewFile(uintptr(fd), "timerfd")}, nil
+}
+
+// sleep fails once the alarm is closed.
+func (a *alarm) sleep(d time.Duration) error {
+	raw, err := a.timer.SyscallConn()
+	if err != nil {
+		return err
+	}
+	setting := unix.ItimerSpec{Value: unix.NsecToTimespec(int64(d))}
+	if closed := raw.Control(func(fd uintptr) { err = unix.TimerfdSettime(int(fd), 0, &setting, nil) }); closed != nil {
+		return closed
+	}
+	if err == nil {
+		var expirations [8]byte
+		_, err = a.timer.Read(expirations[:])
+	}
+	return err
+}
+
+// close may be called twice, and by any goroutine.
+func (a *alarm) close() { _ = a.timer.Close() }

@@ -1,0 +1,100 @@
+package load
+
+import (
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/hsha-go/hsha/netcal"
+)
+
+// scriptLength is long enough that a misplaced reply shows, and short enough to stay in a core's cache.
+const scriptLength = 2048
+
+// A script is a cycle of requests and their right replies, encoded ahead of the run. Sending is then a write of a
+// slice, and checking a comparison of bytes. It never changes, so every goroutine may read it.
+type script struct {
+	requests [scriptLength]netcal.Request
+	replies  [scriptLength]netcal.Reply
+	// The frames of the requests go twice round the cycle, so that any stretch of it is one slice.
+	frames      []byte
+	frameStarts [2*scriptLength + 1]int32
+	replyFrames [scriptLength]string
+}
+
+func newScript() *script {
+	s := new(script)
+	random := rand.New(rand.NewPCG(1, 2))
+	operand := func() int32 { return random.Int32N(19999) - 9999 }
+	for i := range s.requests {
+		request := netcal.Request{X: operand(), Op: "+-*/%"[random.IntN(5)], Y: operand()}
+		if random.IntN(50) == 0 {
+			request.Y = 0
+		}
+		reply := rightReply(request)
+		payload := fmt.Sprintf(`{"code":%d,"desc":%q,"result":%d}`+"\n", reply.Code, reply.Desc, reply.Result)
+		s.requests[i], s.replies[i], s.replyFrames[i] = request, reply, fmt.Sprintf("%d\r\n%s\r\n", len(payload), payload)
+	}
+	for i := range 2 * scriptLength {
+		s.frames = s.requests[i%scriptLength].AppendFrame(s.frames)
+		s.frameStarts[i+1] = int32(len(s.frames))
+	}
+	return s
+}
+
+// rightReply does not ask package netcal, whose answers are what is being checked. The operands cannot overflow.
+func rightReply(r netcal.Request) netcal.Reply {
+	reply := netcal.Reply{Desc: "success"}
+	switch {
+	case r.Op == '+':
+		reply.Result = r.X + r.Y
+	case r.Op == '-':
+		reply.Result = r.X - r.Y
+	case r.Op == '*':
+		reply.Result = r.X * r.Y
+	case r.Op == '/' && r.Y == 0:
+		reply = netcal.Reply{Code: netcal.DivZero, Desc: "div zero"}
+	case r.Op == '/':
+		reply.Result = r.X / r.Y
+	case r.Y == 0:
+		reply = netcal.Reply{Code: netcal.ModZero, Desc: "mod zero"}
+	default:
+		reply.Result = r.X % r.Y
+	}
+	return reply
+}
+
+// stretch is the frames of count requests from a place in the cycle, where count is at most scriptLength.
+func (s *script) stretch(place, count int64) []byte {
+	place %= scriptLength
+	return s.frames[s.frameStarts[place]:s.frameStarts[place+count]]
+}
+
+// A verdict is what a reply turned out to be.
+type verdict uint8
+
+const (
+	right verdict = iota
+	busy
+	wrong
+)
+
+// check judges the reply at the start of data against the request at a place in the cycle, and explains a wrong one.
+// The size is 0 if more must arrive first or, with an error, if data is no reply at all.
+func (s *script) check(place int64, data []byte) (v verdict, size int, why error) {
+	place %= scriptLength
+	if want := s.replyFrames[place]; len(data) >= len(want) && string(data[:len(want)]) == want {
+		return right, len(want), nil
+	}
+	got, size, err := netcal.DecodeReply(data)
+	request, want := s.requests[place], s.replies[place]
+	switch {
+	case size == 0:
+		return wrong, 0, err
+	case got.Code == want.Code && got.Result == want.Result:
+		return right, size, nil
+	case got.Code == netcal.Busy:
+		return busy, size, nil
+	}
+	return wrong, size, fmt.Errorf("%d %c %d gave result %d and code %d (%s), not result %d and code %d",
+		request.X, request.Op, request.Y, got.Result, got.Code, got.Desc, want.Result, want.Code)
+}
