@@ -52,14 +52,22 @@ func (w *words) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Load reads a routes file. An error starts with the file and line at fault.
-// A database that sets no retain of its own gets the one given.
+// A Mistake is a routes file that cannot be read, or a fault in one. Then its text starts with the file and line.
+type Mistake struct{ error }
+
+func (m *Mistake) Unwrap() error { return m.error }
+
+// Load reads a routes file, or fails with a [*Mistake]. A database that sets no retain gets the one given.
 func Load(path string, retain time.Duration) (*Table, error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
-		return nil, fmt.Errorf("routes: %w", err)
+		return nil, &Mistake{err}
 	}
-	return parse(path, text, retain)
+	table, err := parse(path, text, retain)
+	if err != nil {
+		return nil, &Mistake{err}
+	}
+	return table, nil
 }
 
 func parse(path string, text []byte, retain time.Duration) (*Table, error) {

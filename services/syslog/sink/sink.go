@@ -3,6 +3,7 @@
 package sink
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -78,7 +79,7 @@ type screenSink struct {
 }
 
 func (s *screenSink) Commit(context.Context, bool) error {
-	if err := s.writeRest(s.screen); err != nil {
+	if err := s.writeRest(wholeLines{s.screen}); err != nil {
 		return err
 	}
 	s.reset()
@@ -87,3 +88,20 @@ func (s *screenSink) Commit(context.Context, bool) error {
 
 func (*screenSink) Reopen() error { return nil }
 func (*screenSink) Close() error  { return nil }
+
+// wholeLines writes in pieces that a pipe keeps whole, since other processes and the server's own log may share it.
+type wholeLines struct{ io.Writer }
+
+func (w wholeLines) Write(text []byte) (written int, err error) {
+	const pipeBuf = 4096
+	for written < len(text) && err == nil {
+		piece := text[written:min(written+pipeBuf, len(text))]
+		if end := bytes.LastIndexByte(piece, '\n'); end >= 0 {
+			piece = piece[:end+1]
+		}
+		var n int
+		n, err = w.Writer.Write(piece)
+		written += n
+	}
+	return written, err
+}

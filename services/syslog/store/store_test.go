@@ -39,12 +39,7 @@ func parseAll(received time.Time, messages ...string) []record.Record {
 	return records
 }
 
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var check, numbered = syslogtest.Check, syslogtest.Numbered
 
 func mustOpen(t testing.TB, location string) *Store {
 	t.Helper()
@@ -140,13 +135,6 @@ func testFilters(t *testing.T, location string) {
 		}
 		expect(t, reader.Find(c.query), want...)
 	}
-}
-
-func numbered(prefix string, from, to int) (messages []string) {
-	for i := from; i < to; i++ {
-		messages = append(messages, fmt.Sprint(prefix, i))
-	}
-	return messages
 }
 
 func testPages(t *testing.T, location string) {

@@ -30,11 +30,11 @@ func NewPostgres(t testing.TB) *Postgres {
 	}
 	// The test's own folder is closed to other users, and its path may be too long for a socket.
 	dir, err := os.MkdirTemp("", "hsha-pg") //nolint:usetesting
-	must(t, err)
+	Check(t, err)
 	p := &Postgres{URL: "postgres://hsha@/postgres?host=" + dir, t: t, bin: filepath.Dir(found[len(found)-1]), dir: dir}
 	t.Cleanup(func() {
 		p.Crash()
-		must(t, os.RemoveAll(dir))
+		Check(t, os.RemoveAll(dir))
 	})
 	if os.Getuid() == 0 {
 		p.handOver()
@@ -55,7 +55,7 @@ func (p *Postgres) handOver() {
 	}
 	uid, _ := strconv.Atoi(account.Uid)
 	gid, _ := strconv.Atoi(account.Gid)
-	must(p.t, os.Chown(p.dir, uid, gid))
+	Check(p.t, os.Chown(p.dir, uid, gid))
 	p.owner = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
 }
 
@@ -63,7 +63,7 @@ func (p *Postgres) handOver() {
 func (p *Postgres) Start() {
 	p.t.Helper()
 	p.server = p.command("postgres", "-D", "data", "-k", p.dir, "-c", "listen_addresses=")
-	must(p.t, p.server.Start())
+	Check(p.t, p.server.Start())
 	Eventually(p.t, "PostgreSQL is ready", func() bool {
 		return p.command("pg_isready", "-h", p.dir, "-U", "hsha", "-d", "postgres").Run() == nil
 	})
@@ -72,7 +72,7 @@ func (p *Postgres) Start() {
 // Crash stops the server without a clean shutdown.
 func (p *Postgres) Crash() {
 	if p.server != nil {
-		must(p.t, p.server.Process.Signal(syscall.SIGQUIT))
+		Check(p.t, p.server.Process.Signal(syscall.SIGQUIT))
 		_ = p.server.Wait() // the status only tells of the signal
 		p.server = nil
 	}

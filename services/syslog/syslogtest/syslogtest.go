@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strconv"
 	"syscall"
 	"testing"
 	"time"
@@ -39,7 +40,7 @@ func NewDisk(t testing.TB) *Disk {
 	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=8m"); err != nil {
 		t.Skipf("cannot mount a small file system to fill: %v", err)
 	}
-	t.Cleanup(func() { must(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
+	t.Cleanup(func() { Check(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
 	return &Disk{Dir: dir, t: t}
 }
 
@@ -52,13 +53,22 @@ func (d *Disk) Fill() {
 }
 
 // Free gives back what Fill took.
-func (d *Disk) Free() { must(d.t, os.Remove(d.ballast())) }
+func (d *Disk) Free() { Check(d.t, os.Remove(d.ballast())) }
 
 func (d *Disk) ballast() string { return filepath.Join(d.Dir, "ballast") }
 
-func must(t testing.TB, err error) {
+// Check ends the test at an error.
+func Check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// Numbered returns the texts prefix+from to prefix+(to-1).
+func Numbered(prefix string, from, to int) (texts []string) {
+	for i := from; i < to; i++ {
+		texts = append(texts, prefix+strconv.Itoa(i))
+	}
+	return texts
 }
