@@ -1,0 +1,71 @@
+package main
+
+import (
+	"io"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hsha-go/hsha/bench/harness"
+)
+
+func TestWorkloadsNameOnlyServersOfTheirSuite(t *testing.T) {
+	for _, suite := range suites() {
+		for _, workload := range suite.Workloads {
+			for _, name := range workload.Servers {
+				if !slices.ContainsFunc(suite.Servers, func(s harness.Server) bool { return s.Name == name }) {
+					t.Errorf("%s names the unknown server %s", workload.Name, name)
+				}
+			}
+		}
+	}
+}
+
+func TestAMisspeltNameIsAnError(t *testing.T) {
+	for _, choice := range [][2]string{{"many,typo", ""}, {"many", "net,typo"}} {
+		if _, err := harness.Select(suites(), choice[0], choice[1]); err == nil || !strings.Contains(err.Error(), "typo") {
+			t.Errorf("%q: got %v", choice, err)
+		}
+	}
+}
+
+// The load fails a trial on any wrong, missing or misplaced reply.
+func TestEveryServerAnswersCorrectly(t *testing.T) {
+	runner := harness.Runner{
+		Bin: t.TempDir(), Out: t.TempDir(), Rounds: 1, Duration: 20 * time.Millisecond, Progress: io.Discard,
+	}
+	for _, choice := range [][2]string{{"pipelined", "*"}, {"bulk,churn,blocking,tls", ""}} {
+		jobs, err := harness.Select(suites(), choice[0], choice[1])
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, job := range jobs {
+			for _, server := range job.Servers {
+				t.Run(job.Workload.Name+"/"+server.Name, func(t *testing.T) {
+					checkAnswers(t, &runner, harness.Job{Workload: job.Workload, Servers: []harness.Server{server}})
+				})
+			}
+		}
+	}
+}
+
+func checkAnswers(t *testing.T, runner *harness.Runner, job harness.Job) {
+	t.Helper()
+	record, err := runner.Run(t.Context(), job)
+	if err != nil {
+		t.Fatal(err)
+	}
+	series := record.Series[0]
+	for _, failure := range series.Failures {
+		if strings.Contains(failure, "did not start") && strings.Contains(failure, "io_uring") {
+			t.Skip(failure)
+		}
+		t.Fatal(failure)
+	}
+	for _, metric := range record.Metrics[:2] {
+		if value := series.Rounds[0][metric.Name]; value <= 0 {
+			t.Errorf("%s is %v", metric.Name, value)
+		}
+	}
+}
