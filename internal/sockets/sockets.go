@@ -84,7 +84,7 @@ func adopt(file *os.File, named []Kind) (Socket, error) {
 		if err != nil {
 			return Socket{}, err
 		}
-		return found.keep(conn.(descriptor), conn.LocalAddr())
+		return found.keepPackets(conn)
 	}
 	if listening, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ACCEPTCONN); listening == 0 {
 		return Socket{}, errors.New("it is not listening; set Accept=no in the socket unit")
@@ -96,7 +96,7 @@ func adopt(file *os.File, named []Kind) (Socket, error) {
 	if err != nil {
 		return Socket{}, err
 	}
-	return found.keep(listener, listener.Addr())
+	return found.keepListener(listener)
 }
 
 // Open returns a socket for each wanted address, and every activated one. It takes from have what fits, opens the
@@ -137,7 +137,7 @@ func open(address Address) (Socket, error) {
 		if err != nil {
 			return Socket{}, err
 		}
-		return fresh.keep(conn.(descriptor), conn.LocalAddr())
+		return fresh.keepPackets(conn)
 	}
 	listener, err := socket.Listen(address.Place)
 	if err != nil {
@@ -146,32 +146,30 @@ func open(address Address) (Socket, error) {
 	if local, ok := listener.(*net.UnixListener); ok {
 		local.SetUnlinkOnClose(false)
 	}
-	return fresh.keep(listener.(descriptor), listener.Addr())
+	return fresh.keepListener(listener)
 }
 
-type descriptor interface {
-	syscall.Conn
-	Close() error
+// keepListener closes the listener, and returns s with a descriptor of its own for the same socket. Taking it as the
+// engine does sets the options that connections inherit, so even those that arrive before it serves have them.
+func (s Socket) keepListener(listener net.Listener) (_ Socket, err error) {
+	s.FD, err = socket.TakeListener(listener)
+	return s.boundTo(listener.Addr()), errors.Join(err, listener.Close())
 }
 
-// keep closes from, and returns s with a descriptor of its own for the same socket.
-func (s Socket) keep(from descriptor, bound net.Addr) (Socket, error) {
-	defer func() { _ = from.Close() }()
-	if s.Bound = bound.String(); strings.HasPrefix(bound.Network(), "unix") {
+func (s Socket) keepPackets(conn net.PacketConn) (_ Socket, err error) {
+	s.FD, err = socket.TakePacketConn(conn)
+	return s.boundTo(conn.LocalAddr()), errors.Join(err, conn.Close())
+}
+
+func (s Socket) boundTo(local net.Addr) Socket {
+	if s.Bound = local.String(); local.Network() == "unix" {
 		s.Bound = "unix:" + s.Bound
 	}
 	if s.Activated {
 		s.Place = s.Bound
 	}
-	raw, err := from.SyscallConn()
-	if err != nil {
-		return Socket{}, err
-	}
-	controlErr := raw.Control(func(fd uintptr) { s.FD, err = duplicate(int(fd)) })
-	return s, errors.Join(controlErr, err)
+	return s
 }
-
-func duplicate(fd int) (int, error) { return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0) }
 
 // A Listener is a net.Listener that shows its descriptor, as a server needs.
 type Listener interface {
@@ -192,7 +190,7 @@ func (s Socket) Listener() (Listener, error) {
 func (s Socket) PacketConn() (net.PacketConn, error) { return wrap(s, net.FilePacketConn) }
 
 func wrap[T any](s Socket, fromFile func(*os.File) (T, error)) (wrapped T, err error) {
-	fd, err := duplicate(s.FD)
+	fd, err := unix.FcntlInt(uintptr(s.FD), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
 		return wrapped, fmt.Errorf("listen %s: %w", s.Bound, err)
 	}
