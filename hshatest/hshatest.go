@@ -1,0 +1,131 @@
+// Package hshatest runs an [hsha.Server] in a test, with no sockets and on a clock that the test advances.
+// The engine is the real one, so framing, order, limits, timeouts and hooks behave as they do in production.
+//
+//	hshatest.Run(t, srv, func(t *testing.T, h *hshatest.Harness) {
+//		c := h.Dial()
+//		c.Send("hello\n")
+//		if got := c.Received(); got != "HELLO\n" {
+//			t.Errorf("got %q", got)
+//		}
+//		h.Advance(time.Minute)
+//		if !c.Closed() {
+//			t.Error("the idle timeout did not fire")
+//		}
+//	})
+//
+// The test runs in a [testing/synctest] bubble, so the clock is also that of time.Sleep, timers and contexts in
+// handlers. Channels and goroutines that handlers wait on should be made inside the test function.
+package hshatest
+
+import (
+	"context"
+	"io"
+	"net"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hsha-go/hsha"
+	"github.com/hsha-go/hsha/internal/memnet"
+)
+
+// A Harness is the network around one server. Its methods and its connections' are for the test's goroutine.
+// Each returns once the server has done all that it can without time passing.
+type Harness struct {
+	t        *testing.T
+	server   *hsha.Server
+	listener memnet.Listener
+}
+
+// Run serves srv, which must not have served before, during test. Then it closes the server.
+func Run(t *testing.T, srv *hsha.Server, test func(t *testing.T, h *Harness)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		h := &Harness{t: t, server: srv}
+		served := make(chan error, 1)
+		go func() { served <- srv.Serve(&h.listener) }()
+		synctest.Wait()
+		if len(served) > 0 {
+			t.Fatalf("hshatest: %v", <-served)
+		}
+		defer h.close()
+		test(t, h)
+	})
+}
+
+// close lets time run for handlers that are still asleep, since the bubble's clock stops with its test.
+func (h *Harness) close() {
+	const patience = 24 * time.Hour
+	_ = h.server.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	if err := h.server.Shutdown(ctx); err != nil {
+		h.t.Errorf("hshatest: a handler has not returned: %v", err)
+	}
+}
+
+// Advance moves the clock, firing the timers and timeouts on the way.
+func (*Harness) Advance(d time.Duration) {
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+// Dial opens a connection.
+func (h *Harness) Dial() *Conn {
+	h.t.Helper()
+	pipe, err := h.listener.Dial()
+	if err != nil {
+		h.t.Fatalf("hshatest: %v", err)
+	}
+	synctest.Wait()
+	return &Conn{pipe: pipe}
+}
+
+// A Conn is the client's end of a connection. It reads only when asked: with 64 KiB unread, the server's output is
+// stuck, as behind a slow peer.
+type Conn struct{ pipe *memnet.Pipe }
+
+// Send writes data. It never blocks: what the server will not read yet waits for it.
+func (c *Conn) Send(data string) {
+	c.pipe.Up.Add([]byte(data))
+	c.settle()
+}
+
+// Received returns what the server has sent since the last call.
+func (c *Conn) Received() string {
+	var all strings.Builder
+	chunk := make([]byte, memnet.Window)
+	for synctest.Wait(); c.pipe.Down.Readable(); c.settle() {
+		n, err := c.pipe.Down.Read(chunk)
+		if err != nil {
+			break
+		}
+		all.Write(chunk[:n])
+	}
+	return all.String()
+}
+
+// CloseWrite ends the client's input, as a half-close does.
+func (c *Conn) CloseWrite() {
+	c.pipe.Up.End(io.EOF)
+	c.settle()
+}
+
+// Reset drops the connection abruptly.
+func (c *Conn) Reset() {
+	c.pipe.Reset()
+	c.pipe.Down.End(net.ErrClosed)
+	c.settle()
+}
+
+// Closed reports whether the server has ended its output.
+func (c *Conn) Closed() bool {
+	synctest.Wait()
+	return c.pipe.Down.Ended()
+}
+
+func (c *Conn) settle() {
+	c.pipe.Notify()
+	synctest.Wait()
+}

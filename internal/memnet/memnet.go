@@ -1,0 +1,82 @@
+// Package memnet is a network made of memory, on which package hshatest runs the real engine. It waits only on
+// channels and condition variables, so testing/synctest can tell when everything has settled.
+package memnet
+
+import (
+	"errors"
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+)
+
+// A Listener hands new pipes to one server. Any goroutine may use it.
+type Listener struct {
+	mu     sync.Mutex
+	adopt  func(*Pipe) bool
+	dialed uint16
+}
+
+// The addresses are from TEST-NET-1, which is reserved for examples.
+var (
+	serverAddr = netip.MustParseAddrPort("192.0.2.1:8888")
+	clientIP   = netip.MustParseAddr("192.0.2.2")
+)
+
+// Serve makes Dial pass each new pipe to adopt, which reports whether it took it.
+func (l *Listener) Serve(adopt func(*Pipe) bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.adopt = adopt
+}
+
+// Dial connects to the server.
+func (l *Listener) Dial() (*Pipe, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.dialed++
+	pipe := &Pipe{ClientAddr: netip.AddrPortFrom(clientIP, l.dialed)}
+	pipe.Up.changed.L, pipe.Down.changed.L = &pipe.Up.mu, &pipe.Down.mu
+	if l.adopt == nil || !l.adopt(pipe) {
+		return nil, errors.New("connection refused: the server is not listening")
+	}
+	return pipe, nil
+}
+
+// Accept fails: only the engine can serve a Listener.
+func (*Listener) Accept() (net.Conn, error) { return nil, errors.ErrUnsupported }
+
+// Close makes Dial fail.
+func (l *Listener) Close() error {
+	l.Serve(nil)
+	return nil
+}
+
+// Addr is the same for every Listener.
+func (*Listener) Addr() net.Addr { return net.TCPAddrFromAddrPort(serverAddr) }
+
+// A Pipe is one connection. Any goroutine may use it.
+type Pipe struct {
+	ClientAddr netip.AddrPort
+	// Up runs from the client to the server, and Down back.
+	Up, Down Stream
+
+	reset    atomic.Bool
+	onChange atomic.Pointer[func()]
+}
+
+// OnChange sets how the server hears of Notify.
+func (p *Pipe) OnChange(f func()) { p.onChange.Store(&f) }
+
+// Notify is called by the client after it has used either stream.
+func (p *Pipe) Notify() {
+	if f := p.onChange.Load(); f != nil {
+		(*f)()
+	}
+}
+
+// Reset is the client's abrupt close.
+func (p *Pipe) Reset() { p.reset.Store(true) }
+
+// WasReset reports whether Reset was called.
+func (p *Pipe) WasReset() bool { return p.reset.Load() }

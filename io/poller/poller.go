@@ -1,0 +1,45 @@
+// Package poller asks the kernel which descriptors are ready: with epoll, poll or select, behind one interface.
+// A poller belongs to one goroutine.
+package poller
+
+import (
+	"time"
+
+	_ "github.com/hsha-go/hsha/internal/linuxonly" // explains a build for another system
+)
+
+// Events is a set of conditions of a descriptor.
+type Events uint8
+
+const (
+	// Readable and Writable are the conditions that can be asked for.
+	Readable Events = 1 << iota
+	Writable
+	// Hangup says that a short read does not mean drained: the peer closed its side, or sent urgent data.
+	Hangup
+	// Failed says that an error is pending or both directions are closed. It may come without being asked for.
+	Failed
+)
+
+// An Event reports the conditions of one descriptor.
+type Event struct {
+	FD     int32
+	Events Events
+}
+
+// Forever is the timeout of a Wait that has none.
+const Forever time.Duration = -1
+
+// A Poller watches descriptors. A descriptor with no interest never makes Wait return more than once.
+type Poller interface {
+	Add(fd int, interest Events) error
+	Modify(fd int, interest Events) error
+	// Remove stops watching fd. If closing, the caller closes the socket's only descriptor next, which may spare
+	// a system call.
+	Remove(fd int, closing bool)
+	// Wait returns events, valid until the next Wait. It may return none before the timeout.
+	Wait(timeout time.Duration) ([]Event, error)
+	// EdgeTriggered reports whether a condition is reported only when it arises, instead of while it lasts.
+	EdgeTriggered() bool
+	Close()
+}

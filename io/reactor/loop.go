@@ -1,0 +1,204 @@
+// Package reactor is an event loop: descriptors with callbacks, timers, and functions posted from other goroutines.
+// It knows when, never what.
+//
+// A [Loop] runs on one goroutine, locked to its thread. Only [Loop.Post] and [Loop.Stop] may be called from
+// elsewhere; everything else is for callbacks, or for before [Loop.Run]. A callback must not block.
+package reactor
+
+import (
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"github.com/hsha-go/hsha/internal/fifo"
+	"github.com/hsha-go/hsha/io/poller"
+	"github.com/hsha-go/hsha/wake"
+)
+
+// Options configures a Loop. The zero value is an epoll loop.
+type Options struct {
+	// Poller is owned by the loop from now on. If it has a method Wake(), that interrupts its Wait in place of
+	// an eventfd.
+	Poller poller.Poller
+	// Epoch is the zero of [Loop.Now]. The default is the time of New.
+	Epoch time.Time
+	// EndTurn is called after each turn's callbacks, to flush the work that they gathered. It returns how long to
+	// keep polling before the loop sleeps.
+	EndTurn func() (linger time.Duration)
+}
+
+// A Loop waits for events and calls their callbacks.
+type Loop struct {
+	poller  poller.Poller
+	eventFD *wake.EventFD
+	signal  *wake.Signal
+	posted  *wake.Queue[func()]
+	endTurn func() time.Duration
+	stopped atomic.Bool
+
+	watches []watch // by descriptor
+	ready   fifo.Queue[int32]
+	timers  timerHeap
+
+	epoch  time.Time
+	now    time.Duration
+	linger time.Duration
+	// busySince is the start of the current turn, or 0 while the loop waits.
+	busySince atomic.Int64
+}
+
+// New returns a loop that holds descriptors until [Loop.Run] returns.
+func New(options Options) (*Loop, error) {
+	l := &Loop{poller: options.Poller, epoch: options.Epoch, endTurn: options.EndTurn}
+	if l.epoch.IsZero() {
+		l.epoch = time.Now()
+	}
+	if l.poller == nil {
+		var err error
+		if l.poller, err = poller.NewEpoll(); err != nil {
+			return nil, err
+		}
+	}
+	if err := l.openSignal(); err != nil {
+		l.release()
+		return nil, err
+	}
+	l.posted = wake.NewQueue[func()](l.signal)
+	return l, nil
+}
+
+func (l *Loop) openSignal() (err error) {
+	if waker, ok := l.poller.(interface{ Wake() }); ok {
+		l.signal = wake.NewSignal(waker.Wake)
+		return nil
+	}
+	if l.eventFD, err = wake.NewEventFD(); err != nil {
+		return err
+	}
+	l.signal = wake.NewSignal(l.eventFD.Ring)
+	var callbacks Callbacks
+	if !l.poller.EdgeTriggered() {
+		callbacks.OnReadable = l.eventFD.Silence
+	}
+	return l.Watch(l.eventFD.FD(), Readable, callbacks)
+}
+
+// Run serves until [Loop.Stop], then runs what was posted and closes the loop's own descriptors. It fails only if
+// the poller does. It may be called once.
+func (l *Loop) Run() error {
+	result := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		l.run(result)
+	}()
+	return <-result
+}
+
+func (l *Loop) run(result chan<- error) {
+	finished := false
+	defer func() {
+		if finished {
+			return
+		}
+		if value := recover(); value != nil {
+			panic(value)
+		}
+		// A callback called runtime.Goexit. Carry on from here, since a poller may be tied to this thread.
+		l.signal.Raise()
+		l.run(result)
+	}()
+	var err error
+	for err == nil && !l.stopped.Load() {
+		err = l.turn()
+	}
+	l.posted.Close()
+	l.RunPosted()
+	l.release()
+	finished = true
+	result <- err
+}
+
+func (l *Loop) turn() error {
+	if err := l.wait(); err != nil {
+		return err
+	}
+	l.serveReady()
+	l.runTimers()
+	l.RunPosted()
+	if l.endTurn != nil {
+		l.linger = l.endTurn()
+	}
+	return nil
+}
+
+func (l *Loop) wait() error {
+	l.busySince.Store(0)
+	events, err := l.poll()
+	l.now = l.clock()
+	l.busySince.Store(int64(max(l.now, 1)))
+	for _, event := range events {
+		l.Again(int(event.FD), event.Events)
+	}
+	return err
+}
+
+func (l *Loop) poll() ([]poller.Event, error) {
+	if l.ready.Len() > 0 || l.signal.Raised() {
+		return l.poller.Wait(0)
+	}
+	if l.linger > 0 {
+		for end := l.clock() + l.linger; l.clock() < end; wake.YieldCPU() {
+			if events, err := l.poller.Wait(0); len(events) > 0 || err != nil || l.signal.Raised() {
+				return events, err
+			}
+		}
+	}
+	timeout := l.untilNextTimer()
+	if timeout == 0 || !l.signal.Sleep() || l.stopped.Load() {
+		return l.poller.Wait(0)
+	}
+	defer l.signal.Woke()
+	return l.poller.Wait(timeout)
+}
+
+// RunPosted lowers the signal and calls the functions posted so far. The loop does so once per turn; an EndTurn that
+// drains its own queues a second time calls it first.
+func (l *Loop) RunPosted() {
+	l.signal.Lower()
+	l.posted.Drain(func(f *func()) { (*f)() })
+}
+
+func (l *Loop) release() {
+	l.busySince.Store(0)
+	l.poller.Close()
+	if l.eventFD != nil {
+		l.eventFD.Close()
+	}
+}
+
+func (l *Loop) clock() time.Duration { return time.Since(l.epoch) }
+
+// Post has the loop call f, after the functions posted before. Any goroutine may call it.
+// It reports false, and f never runs, once the loop has stopped.
+func (l *Loop) Post(f func()) bool { return l.posted.Post(f) }
+
+// Stop makes Run return after the current turn. Any goroutine may call it.
+func (l *Loop) Stop() {
+	l.stopped.Store(true)
+	l.signal.Raise()
+}
+
+// Now is the monotonic time since the epoch, as of the start of this turn.
+func (l *Loop) Now() time.Duration { return l.now }
+
+// Signal wakes the loop. A [wake.Queue] built on it should be drained in [Options.EndTurn].
+func (l *Loop) Signal() *wake.Signal { return l.signal }
+
+// Stalled is how long the current turn has lasted, or 0 while the loop waits. Any goroutine may call it.
+func (l *Loop) Stalled() time.Duration {
+	if since := l.busySince.Load(); since != 0 {
+		return max(l.clock()-time.Duration(since), 0)
+	}
+	return 0
+}

@@ -1,0 +1,97 @@
+package socket
+
+import (
+	"encoding/binary"
+	"net"
+	"net/netip"
+	"strconv"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// An Address is an IP address and port in a form that is small and holds no pointer.
+// The zero value stands for the peer of a unix socket.
+type Address struct {
+	ip     [16]byte
+	zone   uint32
+	port   uint16
+	family uint16
+}
+
+// AddressOf converts an address that has no zone.
+func AddressOf(from netip.AddrPort) Address {
+	return Address{ip: from.Addr().As16(), port: from.Port(), family: unix.AF_INET6}
+}
+
+// IsIP reports whether the address is an IP address.
+func (a Address) IsIP() bool { return a.family != 0 }
+
+// AddrPort converts the address. An IPv4 peer of an IPv6 socket comes out as IPv4.
+func (a Address) AddrPort() netip.AddrPort {
+	if a.family == unix.AF_INET {
+		return netip.AddrPortFrom(netip.AddrFrom4([4]byte(a.ip[:4])), a.port)
+	}
+	ip := netip.AddrFrom16(a.ip).Unmap()
+	if a.zone != 0 {
+		ip = ip.WithZone(strconv.Itoa(int(a.zone)))
+	}
+	return netip.AddrPortFrom(ip, a.port)
+}
+
+// Addr converts the address of a socket whose network is "tcp", "udp" or a kind of unix socket.
+func (a Address) Addr(network string) net.Addr {
+	switch {
+	case !a.IsIP():
+		return &net.UnixAddr{Net: network, Name: "@"}
+	case network == "udp":
+		return net.UDPAddrFromAddrPort(a.AddrPort())
+	}
+	return net.TCPAddrFromAddrPort(a.AddrPort())
+}
+
+// rawAddress has room for either family: the family and the port lie at the same offsets in both.
+type rawAddress unix.RawSockaddrInet6
+
+const rawAddressSize = unix.SizeofSockaddrInet6
+
+func (r *rawAddress) portBytes() []byte { return (*[2]byte)(unsafe.Pointer(&r.Port))[:] }
+
+func (r *rawAddress) ipv4() *[4]byte { return &(*unix.RawSockaddrInet4)(unsafe.Pointer(r)).Addr }
+
+func (r *rawAddress) address() (a Address) {
+	switch r.Family {
+	case unix.AF_INET:
+		copy(a.ip[:], r.ipv4()[:])
+	case unix.AF_INET6:
+		a.ip, a.zone = r.Addr, r.Scope_id
+	default:
+		return a
+	}
+	a.family, a.port = r.Family, binary.BigEndian.Uint16(r.portBytes())
+	return a
+}
+
+func (a Address) raw() (r rawAddress) {
+	r.Family = a.family
+	binary.BigEndian.PutUint16(r.portBytes(), a.port)
+	if a.family == unix.AF_INET {
+		copy(r.ipv4()[:], a.ip[:])
+	} else {
+		r.Addr, r.Scope_id = a.ip, a.zone
+	}
+	return r
+}
+
+// LocalAddress is the address that fd is bound to.
+func LocalAddress(fd int) Address { return askAddress(unix.SYS_GETSOCKNAME, fd) }
+
+// PeerAddress is the address that fd is connected to, or the zero Address if the peer has reset.
+func PeerAddress(fd int) Address { return askAddress(unix.SYS_GETPEERNAME, fd) }
+
+func askAddress(call uintptr, fd int) Address {
+	var raw rawAddress
+	size := uint32(rawAddressSize)
+	_, _, _ = unix.RawSyscall(call, uintptr(fd), uintptr(unsafe.Pointer(&raw)), uintptr(unsafe.Pointer(&size)))
+	return raw.address()
+}

@@ -1,0 +1,136 @@
+package socket
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	packetsPerRead = 32
+	maxPacket      = 64 << 10
+	// receiveBuffer rides out bursts. The kernel lowers it to net.core.rmem_max.
+	receiveBuffer = 4 << 20
+)
+
+// TakePacketConn returns a non-blocking duplicate of a UDP socket's descriptor, which the caller must close.
+func TakePacketConn(packets net.PacketConn) (int, error) {
+	conn, ok := packets.(syscall.Conn)
+	if !ok {
+		return -1, errNoDescriptor(fmt.Sprintf("packet connection %T", packets))
+	}
+	if network := packets.LocalAddr().Network(); network != "udp" {
+		return -1, fmt.Errorf("packet connection on %s: only udp is served", network)
+	}
+	fd, err := duplicate(conn, unix.SOCK_DGRAM)
+	if err != nil {
+		return -1, err
+	}
+	// Each is a wish: the socket works without it, and one of the last two is for the other family.
+	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, receiveBuffer)
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_PKTINFO, 1)
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_RECVPKTINFO, 1)
+	return fd, nil
+}
+
+// A Route is a datagram's sender and the local address that it was sent to, which its reply must come from.
+type Route struct {
+	Peer  Address
+	local [16]byte
+}
+
+type multiMessage struct {
+	header unix.Msghdr
+	length uint32
+}
+
+// A PacketReader reads many datagrams in one call.
+type PacketReader struct {
+	messages [packetsPerRead]multiMessage
+	vectors  [packetsPerRead]unix.Iovec
+	senders  [packetsPerRead]rawAddress
+	controls [packetsPerRead][80]byte
+	payloads [packetsPerRead][maxPacket]byte
+}
+
+// Read calls each with the datagrams waiting, up to a batch, and reports whether more may wait.
+func (r *PacketReader) Read(fd int, each func(payload []byte, route Route)) (more bool) {
+	for i := range r.messages {
+		r.vectors[i] = vector(r.payloads[i][:])
+		header := &r.messages[i].header
+		header.Name, header.Namelen = (*byte)(unsafe.Pointer(&r.senders[i])), rawAddressSize
+		header.Iov, header.Control = &r.vectors[i], &r.controls[i][0]
+		header.SetIovlen(1)
+		header.SetControllen(len(r.controls[i]))
+	}
+	count, _, errno := unix.RawSyscall6(unix.SYS_RECVMMSG,
+		uintptr(fd), uintptr(unsafe.Pointer(&r.messages)), packetsPerRead, unix.MSG_DONTWAIT, 0, 0)
+	if errno != 0 {
+		return errno != unix.EAGAIN // the call has cleared any other error
+	}
+	for i, message := range r.messages[:count] {
+		route := Route{Peer: r.senders[i].address()}
+		route.readLocal(r.controls[i][:message.header.Controllen])
+		each(r.payloads[i][:message.length], route)
+	}
+	return count == packetsPerRead
+}
+
+// readLocal prefers IP_PKTINFO, which names a usable source even for a broadcast.
+func (r *Route) readLocal(control []byte) {
+	for len(control) >= unix.SizeofCmsghdr {
+		header, data, rest, err := unix.ParseOneSocketControlMessage(control)
+		switch {
+		case err != nil:
+			return
+		case header.Level == unix.IPPROTO_IP && header.Type == unix.IP_PKTINFO:
+			r.local = [16]byte{10: 0xff, 11: 0xff}
+			copy(r.local[12:], data[4:8])
+			return
+		case header.Level == unix.IPPROTO_IPV6 && header.Type == unix.IPV6_PKTINFO && data[0] != 0xff:
+			copy(r.local[:], data)
+		}
+		control = rest
+	}
+}
+
+// WritePacket sends one datagram back along a route.
+func WritePacket(fd int, payload []byte, route Route) error {
+	var control struct {
+		header unix.Cmsghdr
+		info   [24]byte
+	}
+	if route.Peer.family == unix.AF_INET {
+		control.header.Level, control.header.Type = unix.IPPROTO_IP, unix.IP_PKTINFO
+		control.header.SetLen(unix.CmsgLen(unix.SizeofInet4Pktinfo))
+		copy(control.info[4:8], route.local[12:])
+	} else {
+		control.header.Level, control.header.Type = unix.IPPROTO_IPV6, unix.IPV6_PKTINFO
+		control.header.SetLen(unix.CmsgLen(unix.SizeofInet6Pktinfo))
+		copy(control.info[:], route.local[:])
+		binary.NativeEndian.PutUint32(control.info[16:], route.Peer.zone)
+	}
+	peer, data := route.Peer.raw(), vector(payload)
+	message := unix.Msghdr{
+		Name: (*byte)(unsafe.Pointer(&peer)), Namelen: rawAddressSize,
+		Iov: &data, Control: (*byte)(unsafe.Pointer(&control)),
+	}
+	message.SetIovlen(1)
+	message.SetControllen(int(control.header.Len))
+	n, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, uintptr(fd), uintptr(unsafe.Pointer(&message)), sendFlags)
+	_, err := outcome(n, errno)
+	return err
+}
+
+// KernelDrops counts the datagrams that the kernel has dropped for want of room. It wraps around.
+func KernelDrops(fd int) uint32 {
+	var info [unix.SK_MEMINFO_VARS]uint32
+	size := uint32(unsafe.Sizeof(info))
+	_, _, _ = unix.RawSyscall6(unix.SYS_GETSOCKOPT, uintptr(fd), unix.SOL_SOCKET, unix.SO_MEMINFO,
+		uintptr(unsafe.Pointer(&info)), uintptr(unsafe.Pointer(&size)), 0)
+	return info[unix.SK_MEMINFO_DROPS]
+}

@@ -1,0 +1,180 @@
+package transport
+
+import (
+	"crypto/tls"
+	"net"
+	"sync/atomic"
+	"time"
+
+	"github.com/hsha-go/hsha/internal/buffer"
+	"github.com/hsha-go/hsha/io/reactor"
+	"github.com/hsha-go/hsha/io/socket"
+	"github.com/hsha-go/hsha/session"
+	"github.com/hsha-go/hsha/workers"
+)
+
+// A Conn is one connection, and its own handle: it is never reused, so a late event finds a closed session and not
+// another peer. Any goroutine may call its exported methods, which package hsha documents; Ready is the reactor's.
+type Conn struct {
+	// Fixed before user code sees the connection.
+	site   *site
+	layers *layers // nil on a plain connection
+	id     uint64
+	peer   socket.Address
+
+	// Shared.
+	link    workers.Link
+	backlog session.Backlog
+	states  atomic.Pointer[stateEntry]
+	mute    atomic.Bool // takes no more pushes
+
+	// The reactor's.
+	flags   connFlags
+	fd      int32
+	index   int32 // in the hub's conns
+	timer   *reactor.Timer
+	session session.Session
+}
+
+// ID is unique within the engine.
+func (c *Conn) ID() uint64 { return c.id }
+
+// RemoteAddr is the peer's address.
+func (c *Conn) RemoteAddr() net.Addr {
+	if c.layers != nil && c.layers.remote != nil {
+		return c.layers.remote
+	}
+	return c.peer.Addr(c.site.local.Network())
+}
+
+// LocalAddr is the address that the peer connected to.
+func (c *Conn) LocalAddr() net.Addr {
+	if c.layers != nil && c.layers.local != nil {
+		return c.layers.local
+	}
+	return c.site.local
+}
+
+// TLS describes the handshake, if there was one.
+func (c *Conn) TLS() *tls.ConnectionState {
+	if c.layers == nil {
+		return nil
+	}
+	return c.layers.tlsState
+}
+
+// Post implements workers.Conn.
+func (c *Conn) Post(event session.Event) { c.site.hub.results.Post(result{conn: c, event: event}) }
+
+// Link implements workers.Conn.
+func (c *Conn) Link() *workers.Link { return &c.link }
+
+// Service implements workers.Conn.
+func (c *Conn) Service() *workers.Service { return c.site.service }
+
+// Close closes after the replies owed.
+func (c *Conn) Close() {
+	if !c.mute.Swap(true) {
+		c.Post(session.Event{Kind: session.CloseAsked})
+	}
+}
+
+// Abort closes now.
+func (c *Conn) Abort() { c.postAbort(session.ErrAborted) }
+
+func (c *Conn) postAbort(cause error) {
+	c.mute.Store(true)
+	c.Post(session.Event{Kind: session.AbortAsked, Err: cause})
+	c.link.Halt()
+}
+
+// SetHeartbeat sets the longest time between frames.
+func (c *Conn) SetHeartbeat(interval time.Duration) {
+	c.Post(session.Event{Kind: session.HeartbeatSet, Interval: interval})
+}
+
+// Send pushes one message.
+func (c *Conn) Send(message []byte) error {
+	b := Broadcast{message: message}
+	defer b.Release()
+	if err := b.frameFor(c); err != nil {
+		return err
+	}
+	return c.push(b.framed)
+}
+
+func (c *Conn) push(framed *buffer.Buffer) error {
+	switch {
+	case c.mute.Load():
+		return net.ErrClosed
+	case framed == nil:
+		return nil
+	case !c.backlog.Admit(framed, c.site.env.MaxPending, c.site.hub.engine.budget):
+		c.postAbort(session.ErrSlowReceiver)
+		return session.ErrSlowReceiver
+	}
+	c.Post(session.Event{Kind: session.Pushed, Data: framed, Backlog: &c.backlog})
+	return nil
+}
+
+// A Broadcast frames a message once for all the connections that share a codec and a budget.
+type Broadcast struct {
+	message []byte
+	service *workers.Service
+	budget  *session.Budget
+	framed  *buffer.Buffer
+}
+
+// NewBroadcast returns a Broadcast for one goroutine, which must Release it.
+func NewBroadcast(message []byte) *Broadcast { return &Broadcast{message: message} }
+
+// SendTo pushes the message, and fails only if it cannot be framed.
+func (b *Broadcast) SendTo(c *Conn) error {
+	err := b.frameFor(c)
+	if err == nil {
+		_ = c.push(b.framed) // a receiver's trouble is its own
+	}
+	return err
+}
+
+func (b *Broadcast) frameFor(c *Conn) (err error) {
+	if b.service == c.site.service {
+		return nil
+	}
+	b.Release()
+	if b.framed, err = workers.Frame(c.site.service.Codec, b.message, 0); err != nil {
+		return err
+	}
+	b.service, b.budget = c.site.service, c.site.hub.engine.budget
+	if b.framed != nil {
+		b.budget.Share(b.framed)
+	}
+	return nil
+}
+
+// Release ends the sender's hold on the framed copy.
+func (b *Broadcast) Release() {
+	if b.framed != nil {
+		b.budget.Unshare(b.framed)
+		b.framed = nil
+	}
+}
+
+// stateEntry is a list of pointers, one per type.
+type stateEntry struct {
+	pointer any
+	next    *stateEntry
+}
+
+// State returns the connection's value of type T.
+func State[T any](c *Conn) *T {
+	for {
+		head := c.states.Load()
+		for entry := head; entry != nil; entry = entry.next {
+			if value, ok := entry.pointer.(*T); ok {
+				return value
+			}
+		}
+		c.states.CompareAndSwap(head, &stateEntry{pointer: new(T), next: head})
+	}
+}

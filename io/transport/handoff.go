@@ -1,0 +1,154 @@
+package transport
+
+import (
+	"runtime"
+	"time"
+
+	"github.com/hsha-go/hsha/internal/fifo"
+	"github.com/hsha-go/hsha/io/reactor"
+	"github.com/hsha-go/hsha/session"
+)
+
+// handOff is a hub's side of the traffic with the pool.
+type handOff struct {
+	jobs    []*session.Job // gathered this turn
+	jobsOut int
+	// wokeOthers says that this turn made some goroutine runnable.
+	wokeOthers bool
+
+	reviewing   fifo.Queue[*Conn]
+	reviewTimer *reactor.Timer
+	shedTimer   *reactor.Timer
+	pace
+}
+
+func (h *hub) takeResults() {
+	h.results.Drain(func(r *result) {
+		c := r.conn
+		c.touch()
+		switch r.event.Kind {
+		case session.JobDone:
+			h.countJob(c, r.event.Job)
+		case session.ReplyWritten, session.BodyRead:
+			h.wokeOthers = true
+		default:
+		}
+		c.session.Apply(&r.event, h.now())
+	})
+}
+
+func (h *hub) countJob(c *Conn, job *session.Job) {
+	h.jobsOut--
+	if h.env.Parallel > 1 && c.session.Running() == 1 {
+		h.engine.busyConns.Add(-1)
+	}
+	if job.Finished == 0 {
+		return
+	}
+	h.stats.Requests += uint64(job.Finished)
+	h.stats.QueueWait.observe(job.Started-job.Arrived, job.Finished)
+	if job.Err == nil {
+		h.stats.HandlerTime.observe((job.Ended-job.Started)/time.Duration(job.Finished), job.Finished)
+	}
+}
+
+// dispatch hands over the turn's jobs before anything is written, so that the workers can start meanwhile.
+func (h *hub) dispatch() {
+	for h.touched.Len() > 0 {
+		c := h.touched.Pop()
+		c.clear(inTouched)
+		if !c.is(inFlushing) {
+			c.set(inFlushing)
+			h.flushing.Push(c)
+		}
+		h.gatherJobs(c)
+	}
+	h.submit()
+}
+
+func (h *hub) gatherJobs(c *Conn) {
+	for {
+		job := c.session.NextJob(h.now(), h.fairShare())
+		if job == nil {
+			break
+		}
+		job.Owner = c
+		h.jobs = append(h.jobs, job)
+		if h.env.Parallel > 1 && c.session.Running() == 1 {
+			h.engine.busyConns.Add(1)
+		}
+	}
+	if c.session.NeedsReview() && !c.is(inReviewing) {
+		c.set(inReviewing)
+		h.reviewing.Push(c)
+		h.reviewTimer.DueBy(h.now() + session.Slice)
+	}
+}
+
+// fairShare divides the pool among the connections that have jobs out, and keeps a worker for a newcomer.
+func (h *hub) fairShare() int {
+	if h.env.Parallel == 1 {
+		return 1
+	}
+	size, busy := h.engine.config.Workers, max(int(h.engine.busyConns.Load()), 1)
+	return min((size+busy-1)/busy, max(size-1, 2))
+}
+
+func (h *hub) submit() {
+	if len(h.jobs) == 0 {
+		return
+	}
+	h.jobsOut += len(h.jobs)
+	h.notePace()
+	h.pool.Submit(h.jobs)
+	clear(h.jobs)
+	h.jobs, h.wokeOthers = h.jobs[:0], true
+	h.scheduleShedding()
+}
+
+// letJobsRun gives up the CPU where nothing else could run the jobs. It reports whether results may have come.
+func (h *hub) letJobsRun() bool {
+	woke := h.wokeOthers
+	h.wokeOthers = false
+	if h.engine.config.Inline && h.pool.Waiting() > 0 {
+		return h.pool.RunInline()
+	}
+	if woke && h.oneP() {
+		runtime.Gosched() // else a worker waits until the runtime takes the P from our blocking call
+		return h.loop.Signal().Raised()
+	}
+	return false
+}
+
+// review breaks up the batches that have proved slow.
+func (h *hub) review() {
+	h.reviewing.Keep(func(c *Conn) bool {
+		if !c.session.NeedsReview() {
+			c.clear(inReviewing)
+			return false
+		}
+		if c.session.Review(h.now()) {
+			return true
+		}
+		c.clear(inReviewing)
+		if !c.session.NeedsReview() {
+			c.touch()
+		}
+		return false
+	})
+	if h.reviewing.Len() > 0 {
+		h.reviewTimer.DueBy(h.now() + session.Slice)
+	}
+}
+
+// shed refuses overdue requests even while no worker is free to notice them.
+func (h *hub) shed() {
+	h.scheduleShedding()
+	h.pool.ShedOverdue(h.now())
+}
+
+func (h *hub) scheduleShedding() {
+	if wait := h.engine.config.Service.MaxQueueWait; wait > 0 && h.pool.Waiting() > 0 {
+		h.shedTimer.DueBy(h.now() + max(wait/10, time.Millisecond))
+	}
+}

@@ -1,0 +1,127 @@
+package transport
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/hsha-go/hsha/internal/fifo"
+	"github.com/hsha-go/hsha/io/reactor"
+	"github.com/hsha-go/hsha/session"
+)
+
+const (
+	reclaimPeriod = 25 * time.Millisecond
+	// hoardPatience is how long a peer may sit on memory that another needs to finish a large frame.
+	hoardPatience = time.Second
+	// urgentPatience replaces it when even small requests have to wait.
+	urgentPatience = 200 * time.Millisecond
+)
+
+// reclaimer is a hub's part in keeping the server within its memory budget.
+type reclaimer struct {
+	starved      fifo.Queue[*Conn] // paused while memory was tight, oldest first
+	reclaimTimer *reactor.Timer
+	holdingJobs  bool // the pool may be holding jobs back
+}
+
+func (h *hub) noteStarved(c *Conn) {
+	if !c.is(inStarved) {
+		c.set(inStarved)
+		h.starved.Push(c)
+	}
+}
+
+// easeMemory ends each turn by waking whatever the memory freed in it lets go on.
+func (h *hub) easeMemory() {
+	budget := h.engine.budget
+	if choked := budget.Choked(); choked != h.holdingJobs {
+		h.holdingJobs, h.wokeOthers = choked, true
+		h.pool.Resume(false)
+	}
+	if h.starved.Len() > 0 && budget.Relieved() {
+		h.wakeStarved()
+	} else if h.starved.Len() > 0 && budget.ReserveFree() {
+		if next := h.oldestWanting(); next != nil {
+			next.touch()
+		}
+	}
+	// Other reactors and the workers charge and free memory too, and only the timer notices that.
+	if h.starved.Len() > 0 || h.holdingJobs || h.pool.Waiting() > 0 && budget.Tight() || budget.Exhausted() {
+		h.reclaimTimer.DueBy(h.now() + reclaimPeriod)
+	}
+}
+
+func (h *hub) wakeStarved() {
+	for h.starved.Len() > 0 {
+		c := h.starved.Pop()
+		c.clear(inStarved)
+		c.touch()
+	}
+}
+
+func (h *hub) oldestWanting() *Conn {
+	for i := range h.starved.Len() {
+		if c := h.starved.At(i); c.session.Paused() && c.session.WantsReserve() {
+			return c
+		}
+	}
+	return nil
+}
+
+// reclaim closes the largest holders among the peers that do nothing to free memory that is needed.
+func (h *hub) reclaim() {
+	budget := h.engine.budget
+	if !budget.Tight() {
+		h.wakeStarved()
+		h.pool.Resume(false)
+		return
+	}
+	h.starved.Keep(func(c *Conn) bool {
+		if !c.session.Paused() {
+			c.clear(inStarved)
+		}
+		return c.session.Paused()
+	})
+	urgent := budget.Exhausted() || budget.Choked() && h.pool.Waiting() > 0
+	if !urgent && h.oldestWanting() == nil {
+		h.pool.Resume(false)
+		return
+	}
+	patience := hoardPatience
+	if urgent {
+		patience = urgentPatience
+	}
+	for _, other := range h.engine.hubs {
+		other.loop.Post(func() { other.evictHoarders(patience) })
+	}
+}
+
+func (h *hub) evictHoarders(patience time.Duration) {
+	const leastWorthClosing = 1 << 10
+	type hoarder struct {
+		conn  *Conn
+		bytes int
+	}
+	var hoarders []hoarder
+	peersHoldAny := false
+	for _, c := range h.conns {
+		bytes, since := c.session.Hoard()
+		if bytes < leastWorthClosing && !h.engine.budget.Exhausted() || bytes == 0 {
+			continue
+		}
+		if peersHoldAny = true; h.now()-since >= patience {
+			hoarders = append(hoarders, hoarder{c, bytes})
+		}
+	}
+	slices.SortFunc(hoarders, func(a, b hoarder) int { return cmp.Compare(b.bytes, a.bytes) })
+	for _, largest := range hoarders {
+		if h.account.Publish(); h.engine.budget.Relieved() {
+			break
+		}
+		largest.conn.abort(session.ErrMemoryLimit)
+	}
+	// If the output is all behind slow handlers, waiting for peers would be waiting for nothing.
+	h.pool.Resume(!peersHoldAny && len(h.conns) > 0)
+	h.wokeOthers = true
+}

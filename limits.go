@@ -1,0 +1,85 @@
+package hsha
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/hsha-go/hsha/internal/machine"
+)
+
+// Off turns off the limit that it is assigned to.
+const Off = -1
+
+// Limits bounds what peers can make a server hold, and for how long. A zero field means its default, and [Off] means
+// no limit. Sizes are in bytes. Timeouts fire within 10% or 50 ms.
+type Limits struct {
+	// MaxConns is the most open connections; more wait in the listener's backlog.
+	// The default is the descriptor limit, less a reserve.
+	MaxConns int
+	// MaxFrame is the largest request payload. The default is 1 MiB.
+	MaxFrame int
+	// MaxPending is how much of whole requests and replies one connection may hold before its reading pauses.
+	// The default is 1 MiB.
+	MaxPending int
+	// MaxMemory bounds all buffered bytes in the server, and must be at least 4 × MaxFrame.
+	// The default is 256 MiB, or a quarter of the cgroup's limit if that is less.
+	MaxMemory int
+	// MaxQueueWait is how long a request may wait for a worker before it fails with [ErrBusy]. The default is off.
+	MaxQueueWait time.Duration
+	// IdleTimeout closes a connection that moves no bytes and has no request under way. The default is off.
+	IdleTimeout time.Duration
+	// ReadTimeout is the time from a frame's first byte to its last, not counting time paused. The default is 30 s.
+	ReadTimeout time.Duration
+	// WriteTimeout closes a connection whose peer takes none of the waiting output. The default is 30 s.
+	WriteTimeout time.Duration
+	// RequestTimeout ends a handler's context; the reply still waits for the handler. The default is 30 s.
+	RequestTimeout time.Duration
+}
+
+const (
+	defaultTimeout  = 30 * time.Second
+	framesPerMemory = 4
+)
+
+// Resolved returns the limits with each zero field replaced by its default on this machine,
+// or an error that names a field whose value cannot work.
+func (l Limits) Resolved() (Limits, error) {
+	l.MaxConns = cmp.Or(l.MaxConns, defaultMaxConns())
+	l.MaxFrame = cmp.Or(l.MaxFrame, 1<<20)
+	l.MaxPending = cmp.Or(l.MaxPending, 1<<20)
+	l.MaxMemory = cmp.Or(l.MaxMemory, max(min(256<<20, machine.MemoryLimit()/4), framesPerMemory*l.MaxFrame))
+	l.MaxQueueWait = cmp.Or(l.MaxQueueWait, Off)
+	l.IdleTimeout = cmp.Or(l.IdleTimeout, Off)
+	l.ReadTimeout = cmp.Or(l.ReadTimeout, defaultTimeout)
+	l.WriteTimeout = cmp.Or(l.WriteTimeout, defaultTimeout)
+	l.RequestTimeout = cmp.Or(l.RequestTimeout, defaultTimeout)
+	return l, l.check()
+}
+
+func (l Limits) check() error {
+	for _, field := range []struct {
+		name  string
+		value int64
+	}{
+		{"MaxConns", int64(l.MaxConns)}, {"MaxFrame", int64(l.MaxFrame)}, {"MaxPending", int64(l.MaxPending)},
+		{"MaxMemory", int64(l.MaxMemory)}, {"MaxQueueWait", int64(l.MaxQueueWait)},
+		{"IdleTimeout", int64(l.IdleTimeout)}, {"ReadTimeout", int64(l.ReadTimeout)},
+		{"WriteTimeout", int64(l.WriteTimeout)}, {"RequestTimeout", int64(l.RequestTimeout)},
+	} {
+		if field.value < Off {
+			return fmt.Errorf("hsha: Limits.%s is negative; use hsha.Off for no limit", field.name)
+		}
+	}
+	if l.MaxMemory != Off && l.MaxMemory/framesPerMemory < l.MaxFrame {
+		return fmt.Errorf("hsha: Limits.MaxMemory (%d) must be at least %d × MaxFrame (%d)",
+			l.MaxMemory, framesPerMemory, l.MaxFrame)
+	}
+	return nil
+}
+
+// defaultMaxConns leaves descriptors for listeners, logs and whatever the handlers open.
+func defaultMaxConns() int {
+	descriptors := machine.DescriptorLimit()
+	return max(descriptors-min(descriptors/4, 256), 1)
+}

@@ -1,0 +1,231 @@
+package session
+
+import (
+	"errors"
+	"time"
+)
+
+const (
+	// lingerLimit is how long input is discarded after our last byte. Closing with unread input would reset the
+	// peer and drop our last reply.
+	lingerLimit = time.Second
+	// lingerGlance is how often a hurried close looks whether the peer has everything.
+	lingerGlance = 20 * time.Millisecond
+	// samplesPerTimeout is how often the kernel's queue is looked at within one write timeout. A slow reader drains
+	// it for a long time before the socket turns writable.
+	samplesPerTimeout = 16
+)
+
+// timing is the clocks of a session at work. A due time of 0 is not set.
+type timing struct {
+	lastInput  Time
+	frameDue   Time
+	pausedAt   Time
+	reservedAt Time
+	lastOutput Time // when the peer was last seen to take output
+	sampleDue  Time
+	lingerDue  Time
+	queued     int  // in the kernel at the last sample, or -1
+	paused     bool // since pausedAt
+	backlogged bool // output is waiting for the peer
+	stuck      bool // some of it in our own buffers
+}
+
+type heartbeat struct {
+	interval time.Duration
+	due      Time
+}
+
+func (h *heartbeat) renew(now Time) { h.due = later(now, h.interval) }
+
+func later(t Time, d time.Duration) Time { return t + min(d, Never-t) }
+
+func (s *Session) setHeartbeat(interval time.Duration, now Time) {
+	s.beat = nil
+	if interval > 0 {
+		s.beat = &heartbeat{interval: interval}
+		s.beat.renew(s.readingTime(now))
+	}
+}
+
+// readingTime stands still during a pause; its end then moves the due times on.
+func (s *Session) readingTime(now Time) Time {
+	if s.Paused() {
+		return s.work.timing.pausedAt
+	}
+	return now
+}
+
+func (s *Session) timeFrame(frameEnded bool, now Time) {
+	w := s.work
+	if frameEnded {
+		w.timing.frameDue = 0
+	}
+	if w.midFrame() && !w.undecoded || w.bodyStarves() && w.body.awaited {
+		s.awaitFrame(now)
+	}
+}
+
+func (s *Session) awaitFrame(now Time) {
+	if t := &s.work.timing; t.frameDue == 0 && s.env.ReadTimeout > 0 {
+		t.frameDue = later(s.readingTime(now), s.env.ReadTimeout)
+	}
+}
+
+func (s *Session) setPaused(paused bool, now Time) {
+	t := &s.work.timing
+	if paused == t.paused {
+		return
+	}
+	t.paused = paused
+	if paused {
+		t.pausedAt = now
+		s.env.OnPause()
+		return
+	}
+	t.lastInput, t.reservedAt, s.active = now, now, now
+	if t.frameDue != 0 {
+		t.frameDue = later(t.frameDue, now-t.pausedAt)
+	}
+	if s.beat != nil {
+		s.beat.due = later(s.beat.due, now-t.pausedAt)
+	}
+}
+
+func (s *Session) timeOutput(moved, stuck bool, now Time) {
+	t := &s.work.timing
+	if moved {
+		s.active = now
+	}
+	if stuck && (moved || !t.backlogged) {
+		s.watchBacklog(now)
+	}
+	t.backlogged, t.stuck = stuck, stuck
+}
+
+func (s *Session) watchBacklog(now Time) {
+	t := &s.work.timing
+	t.backlogged, t.lastOutput, t.queued = true, now, -1
+	t.sampleDue = later(now, s.samplePeriod())
+}
+
+func (s *Session) samplePeriod() time.Duration {
+	if s.env.WriteTimeout == 0 {
+		return time.Second
+	}
+	return max(s.env.WriteTimeout/samplesPerTimeout, time.Millisecond)
+}
+
+func (s *Session) deadline() Time {
+	if s.work == nil && s.beat == nil && s.env.IdleTimeout == 0 {
+		return Never
+	}
+	return min(s.frameDeadline(), s.beatDeadline(), s.idleDeadline(), s.sampleDeadline())
+}
+
+func (s *Session) frameDeadline() Time {
+	if w := s.work; w != nil && w.timing.frameDue != 0 && !w.timing.paused {
+		return w.timing.frameDue
+	}
+	return Never
+}
+
+func (s *Session) beatDeadline() Time {
+	if s.beat != nil && s.state == Open && !s.Paused() {
+		return s.beat.due
+	}
+	return Never
+}
+
+func (s *Session) idleDeadline() Time {
+	w := s.work
+	working := w != nil && (len(w.running) > 0 || w.requestBytes > 0 || w.timing.backlogged || w.timing.paused)
+	if s.env.IdleTimeout > 0 && s.state == Open && !working {
+		return later(s.active, s.env.IdleTimeout)
+	}
+	return Never
+}
+
+func (s *Session) sampleDeadline() Time {
+	if w := s.work; s.state == Lingering || w != nil && w.timing.backlogged {
+		return w.timing.sampleDue
+	}
+	return Never
+}
+
+// Due reports whether Tick has anything to do.
+func (s *Session) Due(now Time) bool { return now >= s.deadline() }
+
+// Tick acts on the deadlines that have passed. It is told how much output the kernel holds unacknowledged.
+func (s *Session) Tick(now Time, queued int) {
+	switch {
+	case now >= s.sampleDeadline() && s.state == Lingering:
+		s.tickLinger(now, queued)
+	case now >= s.sampleDeadline():
+		s.sampleBacklog(now, queued)
+	case now >= s.beatDeadline():
+		s.Abort(ErrHeartbeat)
+	case now >= s.frameDeadline():
+		s.endInput(ErrReadTimeout)
+	case now >= s.idleDeadline() && queued > 0: // a slow download is not idle
+		s.busy()
+		s.watchBacklog(now)
+	case now >= s.idleDeadline():
+		s.Close(ErrIdleTimeout, now)
+	}
+}
+
+func (s *Session) sampleBacklog(now Time, queued int) {
+	t := &s.work.timing
+	if queued < t.queued {
+		t.lastOutput, s.active = now, now
+	}
+	t.queued, t.sampleDue = queued, later(now, s.samplePeriod())
+	switch {
+	case queued == 0 && !t.stuck:
+		t.backlogged = false
+	case s.env.WriteTimeout > 0 && now-t.lastOutput >= s.env.WriteTimeout:
+		s.Abort(ErrWriteTimeout)
+	}
+}
+
+func (s *Session) startLingering(now Time) {
+	t := &s.work.timing
+	s.state = Lingering
+	s.watchBacklog(now)
+	t.backlogged, t.lingerDue = false, now+lingerLimit
+	s.scheduleGlance(now)
+}
+
+// hurried reports whether the close is our doing and the peer may well be asleep, so that its EOF may never come.
+func (s *Session) hurried() bool {
+	cause := s.work.cause
+	return s.work.stopping || errors.Is(cause, ErrIdleTimeout) || errors.Is(cause, ErrReadTimeout)
+}
+
+func (s *Session) scheduleGlance(now Time) {
+	t := &s.work.timing
+	if t.sampleDue = t.lingerDue; s.hurried() {
+		t.sampleDue = min(t.lingerDue, now+lingerGlance)
+	}
+}
+
+func (s *Session) tickLinger(now Time, queued int) {
+	t := &s.work.timing
+	if queued < t.queued {
+		t.lastOutput = now
+	}
+	t.queued = queued
+	silence := now - t.lastInput
+	timedOut := s.env.WriteTimeout > 0 && now-t.lastOutput >= s.env.WriteTimeout
+	switch {
+	case now < t.lingerDue && (queued > 0 || silence < lingerGlance):
+	case now >= t.lingerDue && queued > 0 && silence < lingerLimit && !timedOut:
+		// The peer is still sending, and the reset that this would earn it would destroy the kernel's queue.
+		t.lingerDue = now + lingerLimit
+	default:
+		s.close()
+		return
+	}
+	s.scheduleGlance(now)
+}

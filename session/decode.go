@@ -1,0 +1,159 @@
+package session
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/hsha-go/hsha/codec"
+)
+
+// scan is one pass of the decoder over some bytes. It lives in the Env, so that passing it costs no allocation.
+type scan struct {
+	input codec.Input
+	data  []byte
+	from  int    // where the gathered requests begin
+	at    int    // where the next frame begins
+	batch *batch // the gathered requests, with offsets counted from `from`
+	kept  bool   // data lies in the session's kept buffer
+}
+
+// decode turns the frames at the start of data into waiting requests, and returns how many bytes it used.
+func (s *Session) decode(data []byte, now Time) int {
+	w, sc := s.work, &s.env.scan
+	sc.data, sc.from, sc.at, sc.kept = data, 0, 0, w.kept != nil
+	sc.input = codec.Input{Seen: w.seen, Max: s.env.MaxFrame, EOF: w.eof, Mark: s.mark}
+	w.undecoded = false
+	s.guarded(now, func() { s.scanFrames(now) })
+	s.mark, w.seen = sc.input.Mark, sc.input.Seen
+	sc.data, sc.input.Data = nil, nil
+	return sc.at
+}
+
+// guarded runs the user's decoder. If that does not return, only this session fails.
+func (s *Session) guarded(now Time, run func()) {
+	returned := false
+	defer func() {
+		if !returned {
+			err := NewPanicError(recover())
+			s.env.OnPanic(err)
+			s.busy()
+			s.queueGathered(now)
+			s.failInput(err, 0, now)
+		}
+	}()
+	run()
+	returned = true
+}
+
+func (s *Session) scanFrames(now Time) {
+	w, sc := s.work, &s.env.scan
+	most := min(max(s.pendingLimit()/(2*requestSize), 16), maxBatch)
+	for sc.at < len(sc.data) && w.admits != admitNothing {
+		sc.input.Data = sc.data[sc.at:]
+		frame, err := s.decoder.Decode(&sc.input)
+		if frame.Size == 0 && err == nil {
+			s.queueGathered(now)
+			s.awaitRest(now)
+			break
+		}
+		sc.input.Seen = 0
+		if err == nil && frame.Flags&^codec.Exclusive == 0 && w.body == nil && sc.fits(frame) {
+			if sc.gather(frame) < most {
+				continue
+			}
+			s.queueGathered(now)
+		} else {
+			s.takeSpecial(frame, err, now)
+		}
+		if sc.at < len(sc.data) && w.admits != admitNothing && !s.mayDecode() {
+			w.undecoded = true
+			break
+		}
+	}
+	s.queueGathered(now)
+	if sc.at > 0 && s.beat != nil && w.skip == 0 {
+		s.beat.renew(now)
+	}
+}
+
+func (sc *scan) fits(frame codec.Frame) bool {
+	return uint(frame.Start) <= uint(frame.End) && uint(frame.End) <= uint(frame.Size) &&
+		uint(frame.Size) <= uint(len(sc.input.Data)) && frame.End-frame.Start <= sc.input.Max+codec.MaxOverhead
+}
+
+// gather adds an ordinary request and returns how many there are.
+func (sc *scan) gather(frame codec.Frame) int {
+	if sc.batch == nil {
+		sc.batch, sc.from = newBatch(Requests), sc.at
+	}
+	b, offset := sc.batch, sc.at-sc.from
+	b.requests = append(b.requests, Request{
+		start: uint32(offset + frame.Start), end: uint32(offset + frame.End),
+		Tag: frame.Tag, exclusive: frame.Flags&codec.Exclusive != 0,
+	})
+	sc.at += frame.Size
+	return len(b.requests)
+}
+
+func (s *Session) awaitRest(now Time) {
+	in := &s.env.scan.input
+	in.Seen = len(in.Data)
+	if in.Seen >= in.Max+codec.MaxOverhead {
+		s.failInput(codec.ErrFrameTooLarge, 0, now)
+	}
+}
+
+// takeSpecial handles every frame but an ordinary request.
+func (s *Session) takeSpecial(frame codec.Frame, err error, now Time) {
+	w, sc := s.work, &s.env.scan
+	if err == nil && frame.Flags&codec.Skip != 0 && frame.Size > 0 {
+		s.skipFrame(frame.Size)
+		return
+	}
+	s.queueGathered(now)
+	if err == nil && !sc.fits(frame) {
+		err = fmt.Errorf("codec returned %+v for %d bytes of input", frame, len(sc.input.Data))
+		frame.Size = 0
+	}
+	switch {
+	case err != nil && (frame.Size <= 0 || w.body != nil):
+		s.failInput(err, frame.Tag, now)
+		return
+	case err != nil:
+		s.queueFailure(err, frame.Tag, now)
+		s.skipFrame(frame.Size)
+		frame.Flags &^= codec.More
+	case w.body != nil:
+		s.holdRequests(w.body.add(sc.input.Data[frame.Start:frame.End]))
+		sc.at += frame.Size
+	default:
+		sc.gather(frame)
+		if frame.Flags&codec.More != 0 {
+			w.body = newBody()
+			sc.batch.body = w.body
+		}
+		s.queueGathered(now)
+	}
+	w.lastBody = w.lastBody || frame.Flags&codec.Last != 0
+	if frame.Flags&codec.More == 0 {
+		s.endRequest()
+	}
+}
+
+func (s *Session) endRequest() {
+	w := s.work
+	if w.body != nil {
+		w.body.end(io.EOF)
+		w.body = nil
+	}
+	if w.lastBody {
+		s.endInput(nil)
+	}
+}
+
+func (s *Session) skipFrame(size int) {
+	sc := &s.env.scan
+	here := min(size, len(sc.data)-sc.at)
+	sc.at += here
+	s.work.skip = size - here
+}

@@ -1,0 +1,43 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync/atomic"
+)
+
+// Package hsha documents these under the same names.
+var (
+	ErrClose        = errors.New("close the connection")
+	ErrServerClosed = errors.New("server closed")
+	ErrBusy         = errors.New("server busy")
+	ErrIdleTimeout  = errors.New("idle timeout")
+	ErrReadTimeout  = errors.New("read timeout: a frame took too long to arrive")
+	ErrWriteTimeout = errors.New("write timeout: the peer takes no output")
+	ErrHeartbeat    = errors.New("heartbeat missed")
+	ErrSlowReceiver = errors.New("peer is too far behind on pushed messages")
+	ErrMemoryLimit  = errors.New("closed to free memory")
+	ErrAborted      = errors.New("connection aborted")
+)
+
+// A PanicError is the failure of user code that panicked or called runtime.Goexit.
+type PanicError struct {
+	Value any
+	Stack []byte
+
+	reported atomic.Bool
+}
+
+// NewPanicError is for a deferred function whose callee did not return, with what recover gave.
+func NewPanicError(recovered any) *PanicError {
+	if recovered == nil {
+		recovered = "runtime.Goexit was called"
+	}
+	return &PanicError{Value: recovered, Stack: debug.Stack()}
+}
+
+// Report is true the first time, so that a panic that is passed along is logged once.
+func (e *PanicError) Report() bool { return !e.reported.Swap(true) }
+
+func (e *PanicError) Error() string { return fmt.Sprintf("panic: %v", e.Value) }

@@ -1,0 +1,269 @@
+package workers
+
+import (
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/alitto/pond/v2"
+	"golang.org/x/sys/unix"
+
+	"github.com/hsha-go/hsha/internal/fifo"
+	"github.com/hsha-go/hsha/session"
+	"github.com/hsha-go/hsha/wake"
+)
+
+const (
+	// mostParked is how many workers wait for more jobs instead of ending. A new one must grow its stack again.
+	mostParked = 16
+	// workerLinger is how long a worker polls for its next job while traffic is hot and thin.
+	workerLinger = 100 * time.Microsecond
+)
+
+// A Pool runs jobs in the order submitted. Any goroutine may use it.
+//
+// Each pond task is a worker that takes jobs until none is left. While jobs wait, one more worker is always on its
+// way, so a slow job holds up no other; but no more than one, so cheap jobs do not wake the whole pool.
+type Pool struct {
+	pond   pond.Pool
+	size   int
+	budget *session.Budget
+
+	inline        bool
+	inlineRunner  *runner
+	reactorThread atomic.Int64
+
+	waiting atomic.Int32 // the queue's length, for lingering workers
+	linger  atomic.Bool
+
+	mu       sync.Mutex
+	queue    fifo.Queue[*session.Job]
+	parked   []*worker
+	seated   int // workers that count against size: running, coming or parked
+	coming   int // workers about to look at the queue
+	vacated  int // pond tasks that gave up their seat to stream
+	unchoked int // jobs that may start although the budget is choked
+	stopped  bool
+}
+
+type worker struct {
+	runner
+	wakeup chan struct{}
+}
+
+// NewPool returns a pool of up to size workers, which start on demand.
+func NewPool(size int, budget *session.Budget) *Pool {
+	return &Pool{pond: pond.NewPool(size, pond.WithNonBlocking(true)), size: size, budget: budget}
+}
+
+// NewInline returns a pool without workers, for one reactor that runs the jobs itself with RunInline.
+func NewInline(budget *session.Budget) *Pool {
+	p := &Pool{inline: true, budget: budget}
+	p.inlineRunner = &runner{pool: p}
+	return p
+}
+
+// Submit queues jobs, under one lock, and never blocks.
+func (p *Pool) Submit(jobs []*session.Job) {
+	p.mu.Lock()
+	for _, job := range jobs {
+		p.queue.Push(job)
+	}
+	p.recruitAndUnlock()
+}
+
+// SetLinger says whether a worker that runs out of jobs should poll briefly for the next.
+func (p *Pool) SetLinger(linger bool) {
+	if p.linger.Load() != linger {
+		p.linger.Store(linger)
+	}
+}
+
+// Resume starts the jobs that a choked budget held back, if it is choked no more. With anyway, those queued now start
+// whatever the budget says.
+func (p *Pool) Resume(anyway bool) {
+	p.mu.Lock()
+	if anyway {
+		p.unchoked = min(p.queue.Len(), max(p.size, 1))
+	}
+	p.recruitAndUnlock()
+}
+
+// Waiting is the number of jobs that have no worker yet.
+func (p *Pool) Waiting() int { return int(p.waiting.Load()) }
+
+// Busy is the number of workers that have a job.
+func (p *Pool) Busy() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.seated - p.coming - len(p.parked)
+}
+
+// RunInline runs the queued jobs of an inline pool, and reports whether there were any.
+func (p *Pool) RunInline() (ran bool) {
+	if p.reactorThread.Load() == 0 {
+		p.reactorThread.Store(int64(unix.Gettid()))
+	}
+	for p.Waiting() > 0 {
+		p.mu.Lock()
+		job := p.take()
+		p.recruitAndUnlock()
+		if job == nil {
+			break
+		}
+		p.inlineRunner.run(job)
+		ran = true
+	}
+	return ran
+}
+
+func (p *Pool) onReactor() bool { return p.reactorThread.Load() == int64(unix.Gettid()) }
+
+// ShedOverdue answers, on the caller's goroutine, the jobs that have waited too long while every worker is held up.
+func (p *Pool) ShedOverdue(now session.Time) {
+	var overdue []*session.Job
+	p.mu.Lock()
+	p.queue.Keep(func(job *session.Job) bool {
+		late := job.Owner.(Conn).Service().overdue(job, now)
+		if late {
+			overdue = append(overdue, job)
+		}
+		return !late
+	})
+	p.recruitAndUnlock()
+	if len(overdue) > 0 {
+		defer func() { p.Submit(overdue) }() // none, unless the user's OnError ends the goroutine
+		for r := (&runner{pool: p}); len(overdue) > 0; {
+			job := overdue[0]
+			overdue = overdue[1:]
+			r.run(job)
+		}
+	}
+}
+
+// Stop ends the workers and waits for them. No job may be out.
+func (p *Pool) Stop() {
+	if p.inline {
+		return
+	}
+	p.mu.Lock()
+	p.stopped = true
+	for _, w := range p.parked {
+		p.coming++
+		w.wakeup <- struct{}{}
+	}
+	p.parked = nil
+	p.mu.Unlock()
+	p.pond.StopAndWait()
+}
+
+func (p *Pool) canStart() bool {
+	return p.queue.Len() > 0 && (p.unchoked > 0 || !p.budget.Choked())
+}
+
+func (p *Pool) take() *session.Job {
+	if !p.canStart() {
+		return nil
+	}
+	p.unchoked = max(p.unchoked-1, 0)
+	return p.queue.Pop()
+}
+
+// recruitAndUnlock sends for a worker if jobs wait and none is coming.
+func (p *Pool) recruitAndUnlock() {
+	p.waiting.Store(int32(p.queue.Len()))
+	switch last := len(p.parked) - 1; {
+	case p.coming > 0 || !p.canStart() || last < 0 && p.seated >= p.size:
+		p.mu.Unlock()
+	case last >= 0:
+		w := p.parked[last]
+		p.parked = p.parked[:last]
+		p.coming++
+		p.mu.Unlock()
+		w.wakeup <- struct{}{}
+	default:
+		p.seated++
+		p.coming++
+		p.mu.Unlock()
+		_ = p.pond.Go(p.work) // its queue is unbounded, and it stops only when no job is out
+	}
+}
+
+// work is the pond task. It also ends when a handler calls runtime.Goexit, and then another takes its place.
+func (p *Pool) work() {
+	w := &worker{runner: runner{pool: p}, wakeup: make(chan struct{}, 1)}
+	dismissed := false
+	defer func() {
+		if !dismissed {
+			p.mu.Lock()
+			p.leave(w)
+			p.recruitAndUnlock()
+		}
+	}()
+	p.mu.Lock()
+	p.coming--
+	for job := p.next(w); job != nil; job = p.next(w) {
+		w.run(job)
+		p.mu.Lock()
+	}
+	dismissed = true
+}
+
+// next is called with the lock held, and releases it. It returns nil when the worker should end.
+func (p *Pool) next(w *worker) *session.Job {
+	if w.vacated {
+		p.leave(w)
+		if p.seated >= p.size {
+			p.mu.Unlock()
+			return nil
+		}
+		p.seated++
+	}
+	for mayLinger := true; ; p.coming-- {
+		if job := p.take(); job != nil {
+			p.recruitAndUnlock()
+			return job
+		}
+		switch {
+		case mayLinger && p.coming == 0 && p.linger.Load():
+			p.coming++
+			p.mu.Unlock()
+			p.pollForJob()
+		case p.stopped || len(p.parked) >= mostParked:
+			p.seated--
+			p.mu.Unlock()
+			return nil
+		default:
+			p.parked = append(p.parked, w)
+			p.mu.Unlock()
+			<-w.wakeup
+		}
+		mayLinger = false
+		p.mu.Lock()
+	}
+}
+
+func (p *Pool) pollForJob() {
+	for start := time.Now(); p.waiting.Load() == 0 && time.Since(start) < workerLinger; {
+		wake.YieldCPU()
+	}
+}
+
+// vacate gives the seat of a handler that is about to wait for its peer to another worker.
+func (p *Pool) vacate() {
+	p.mu.Lock()
+	p.seated--
+	p.vacated++
+	p.pond.Resize(p.size + p.vacated)
+	p.recruitAndUnlock()
+}
+
+func (p *Pool) leave(w *worker) {
+	if !w.vacated {
+		p.seated--
+		return
+	}
+	w.vacated = false
+	p.vacated--
+	p.pond.Resize(p.size + p.vacated)
+}

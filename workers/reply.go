@@ -1,0 +1,176 @@
+package workers
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hsha-go/hsha/codec"
+	"github.com/hsha-go/hsha/internal/buffer"
+	"github.com/hsha-go/hsha/session"
+)
+
+// streamChunk is the most that one event of a streamed reply carries.
+const streamChunk = 128 << 10
+
+var (
+	errReplyDone     = errors.New("hsha: the reply is already done")
+	errStreamPackets = errors.New("hsha: the reply to a datagram cannot be streamed")
+	errStreamInline  = errors.New("hsha: an inline handler cannot stream: call Write and Read from another goroutine")
+)
+
+// A Reply is a deferred answer. Package hsha documents it.
+type Reply struct {
+	deferred session.Deferred
+	ctx      *requestContext
+	pool     *Pool
+	tag      codec.Tag
+	// seated says that the handler still runs and has its place in the pool.
+	seated atomic.Bool
+
+	mu      sync.Mutex // keeps every event of the reply ahead of its ReplyDone
+	request *buffer.Buffer
+	begun   bool
+	done    bool
+}
+
+// Defer returns the Reply of the request whose handler was given ctx.
+func Defer(ctx context.Context) *Reply {
+	request, ok := ctx.Value(contextKey{}).(*requestContext)
+	if !ok || request.runner == nil || len(request.runner.job.Requests) == 0 {
+		panic("hsha: Defer needs the context of a handler that is still running")
+	}
+	r := request.runner
+	if r.reply == nil {
+		current := r.job.Requests[r.job.Finished]
+		r.reply = &Reply{ctx: request, pool: r.pool, tag: current.Tag}
+		if r.service.OnError != nil {
+			r.reply.request = buffer.Copy(r.job.Payload(current))
+		}
+		r.reply.seated.Store(true)
+		request.deferred.Store(true)
+		r.job.Defer(&r.reply.deferred)
+	}
+	return r.reply
+}
+
+// Done ends the reply.
+func (r *Reply) Done(reply []byte, err error) { r.finish(reply, err) }
+
+// finish reports false if the reply was done already.
+func (r *Reply) finish(reply []byte, err error) bool {
+	r.mu.Lock()
+	wasDone, begun := r.done, r.begun
+	r.done = true
+	r.mu.Unlock()
+	if wasDone {
+		return false
+	}
+	conn := r.ctx.conn
+	event := session.Event{Kind: session.ReplyDone, Reply: &r.deferred}
+	defer func() {
+		r.request.Release()
+		r.deferred.Fail(errReplyDone)
+		conn.Post(event)
+	}()
+	result := outcome{conn: conn, begun: begun, scratch: []byte{}}
+	if r.request != nil {
+		result.request = r.request.B
+	}
+	result.deliver(reply, err, &r.deferred.Verdict, func(reply []byte) (err error) {
+		if reply != nil {
+			event.Data, err = Frame(conn.Service().Codec, reply, r.tag)
+		}
+		return err
+	})
+	return true
+}
+
+// Frame encodes a message into a buffer of its own, which is nil if that gives no bytes.
+func Frame(framing codec.Codec, message []byte, tag codec.Tag) (*buffer.Buffer, error) {
+	framed := buffer.Get(len(message) + framingRoom)
+	out, err := framing.Encode(framed.B, message, tag)
+	switch {
+	case err != nil || len(out) == 0:
+		framed.Release()
+		return nil, err
+	case cap(out) != cap(framed.B):
+		defer framed.Release()
+		return buffer.Copy(out), nil
+	}
+	framed.B = out
+	return framed, nil
+}
+
+// Write streams unframed bytes.
+func (r *Reply) Write(p []byte) (written int, err error) {
+	if err := r.prepareToBlock(); err != nil {
+		return 0, err
+	}
+	window := r.ctx.conn.Service().StreamWindow
+	if window == 0 {
+		return 0, errStreamPackets
+	}
+	for written < len(p) {
+		if err := r.deferred.AwaitRoom(window); err != nil {
+			return written, err
+		}
+		size := min(len(p)-written, streamChunk, window)
+		if r.pool.budget.Tight() {
+			size, window = min(size, smallReply), min(window, smallReply)
+		}
+		if !r.postChunk(buffer.Copy(p[written:][:size])) {
+			return written, errReplyDone
+		}
+		written += size
+		r.progress()
+	}
+	return written, nil
+}
+
+func (r *Reply) postChunk(chunk *buffer.Buffer) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.done {
+		return false
+	}
+	r.begun = true
+	r.deferred.Count(chunk)
+	r.ctx.conn.Post(session.Event{Kind: session.ReplyWritten, Reply: &r.deferred, Data: chunk})
+	return true
+}
+
+// Read streams the request's body.
+func (r *Reply) Read(p []byte) (int, error) {
+	if r.deferred.Body == nil {
+		return 0, io.EOF
+	}
+	if err := r.prepareToBlock(); err != nil {
+		return 0, err
+	}
+	n, err := r.deferred.Body.Read(p, func() {
+		r.ctx.conn.Post(session.Event{Kind: session.BodyRead, Reply: &r.deferred})
+	})
+	if n > 0 {
+		r.progress()
+	}
+	return n, err
+}
+
+// prepareToBlock makes sure that waiting for the peer holds up neither the pool nor the reactor.
+func (r *Reply) prepareToBlock() error {
+	switch {
+	case !r.seated.Load():
+	case r.pool.inline:
+		if r.pool.onReactor() {
+			return errStreamInline
+		}
+	case r.seated.CompareAndSwap(true, false):
+		r.pool.vacate()
+	}
+	return nil
+}
+
+func (r *Reply) progress() { r.ctx.renew(r.ctx.conn.Service().now()) }
