@@ -55,7 +55,7 @@ func (*framing) Decode(in *codec.Input) (codec.Frame, error) {
 		return decodeLine(in)
 	}
 	tag := tagOf(separator)
-	if length > int64(in.Max) || length == wide {
+	if length > int64(in.Max) || length >= wide {
 		return codec.Frame{Tag: tag}, codec.ErrFrameTooLarge
 	}
 	end := digits + separator + int(length)
@@ -109,9 +109,17 @@ func (*framing) Encode(dst, reply []byte, tag codec.Tag) ([]byte, error) {
 
 func appendFrame(dst, payload []byte, tag codec.Tag) []byte {
 	if tag&tagBare == 0 {
-		dst = appendSeparator(strconv.AppendInt(dst, int64(len(payload)), 10), tag)
+		dst = appendSeparator(appendLength(dst, len(payload)), tag)
 	}
 	return appendSeparator(append(dst, payload...), tag)
+}
+
+// appendLength has a short cut for two digits, which every JSON message needs.
+func appendLength(dst []byte, length int) []byte {
+	if 10 <= length && length < 100 {
+		return append(dst, byte('0'+length/10), byte('0'+length%10))
+	}
+	return strconv.AppendInt(dst, int64(length), 10)
 }
 
 func appendSeparator(dst []byte, tag codec.Tag) []byte {

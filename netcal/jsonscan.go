@@ -68,9 +68,7 @@ func scanKey(text []byte, i int) (key word, value int) {
 
 // startsNumber says whether a JSON number starts at i. Unlike text, JSON allows no plus sign and no leading zero.
 func startsNumber(text []byte, i int) bool {
-	if at(text, i) == '-' {
-		i++
-	}
+	i += oneIf(at(text, i) == '-')
 	c := at(text, i)
 	return isDigit(c) && (c != '0' || !isDigit(at(text, i+1)))
 }

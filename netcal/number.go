@@ -1,8 +1,8 @@
 package netcal
 
 const (
-	// wide stands for every magnitude from itself up. It is beyond any operand, and beyond the length of any input,
-	// so that an exponent which reaches it decides as the true one would.
+	// wide is the magnitude past which numbers stop growing. It is beyond any operand, and beyond the length of any
+	// input, so that an exponent which reaches it decides as the true one would.
 	wide = 1 << 48
 	// malformed is the position that a scanner returns for text that breaks its grammar.
 	malformed = -1
@@ -31,7 +31,9 @@ func skipSpace(text []byte, i int) int {
 // scanDigits reads a run of digits, which may be empty, and stops counting at wide.
 func scanDigits(text []byte, i int) (value int64, end int) {
 	for ; uint(i) < uint(len(text)) && isDigit(text[i]); i++ {
-		value = min(value*10+int64(text[i]-'0'), wide)
+		if value < wide {
+			value = value*10 + int64(text[i]-'0')
+		}
 	}
 	return value, i
 }
@@ -44,20 +46,26 @@ func scanNumber(text []byte, i int) (value int64, end int, fault outcome) {
 	if end == start {
 		return 0, malformed, operandType
 	}
-	if c := at(text, end); c == '.' || c|0x20 == 'e' {
+	if continuesNumber(at(text, end)) {
 		value, end, fault = scanScaled(text, start, end)
 	}
 	return sign * value, end, fault
 }
 
+func continuesNumber(c byte) bool { return c == '.' || c|0x20 == 'e' }
+
+// scanSign does not branch, since no processor can predict the signs of operands.
 func scanSign(text []byte, i int) (sign int64, end int) {
-	switch at(text, i) {
-	case '-':
-		return -1, i + 1
-	case '+':
-		return 1, i + 1
+	c := at(text, i)
+	minus := oneIf(c == '-')
+	return int64(1 - 2*minus), i + minus + oneIf(c == '+')
+}
+
+func oneIf(condition bool) int {
+	if condition {
+		return 1
 	}
-	return 1, i
+	return 0
 }
 
 // scanScaled finishes a number whose first digits, text[start:point], are followed by a point or an exponent.

@@ -24,9 +24,11 @@ type command struct {
 }
 
 var commands = []command{
-	// name, operands, summary, run
+	{"calc", " [EXPRESSION]", "Calculate an expression, or each line of standard input", runCalc},
+	{"load", "", "Put NetCal load on a server, check every reply and report the latency", runLoad},
 	{"health", "", "Ask a server's admin endpoint whether it is healthy", runHealth},
 	{"conns", "", "List a server's open connections, from its debug endpoint", runConns},
+	{"logs", "", "Print the records in the log server's database, in order of arrival", runLogs},
 }
 
 // An invocation is what one run of a command is given.
