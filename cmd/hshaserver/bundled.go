@@ -1,9 +1,34 @@
 package main
 
-import "github.com/hsha-go/hsha/netcal"
+import (
+	"flag"
+
+	"github.com/rs/zerolog"
+
+	"github.com/hsha-go/hsha/netcal"
+	"github.com/hsha-go/hsha/services/httpd"
+	"github.com/hsha-go/hsha/services/httpd/site"
+)
 
 var netcalService = service{
 	name:    "netcal",
 	summary: "the network calculator: framed JSON, or lines such as 6*7",
 	define:  withoutFlags(netcal.NewServer),
+}
+
+var httpService = service{
+	name:        "http",
+	summary:     "an HTTP/1.1 server",
+	idleTimeout: httpd.DefaultIdleTimeout,
+	noInline:    "HTTP handlers block, on files and on streamed bodies",
+	define: func(flags *flag.FlagSet) opener {
+		root := flags.String("root", "", "serve the files in this `directory`")
+		return func(zerolog.Logger) (*instance, error) {
+			handler, err := site.New(*root)
+			if err != nil {
+				return nil, usagef("-root: %w", err)
+			}
+			return serving(httpd.NewServer(handler)), nil
+		}
+	},
 }

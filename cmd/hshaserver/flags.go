@@ -136,7 +136,7 @@ func (s *settings) defineLimits() {
 		limit(&l.MaxQueueWait, parseDuration))
 	s.define("idle-timeout", "off; 2m for http", "close a connection with no bytes and no job for this `duration`",
 		limit(&l.IdleTimeout, parseDuration))
-	s.define("read-timeout", "30s", "the `duration` allowed from a frame's first byte to its last",
+	s.define("read-timeout", "30s; off for syslog", "the `duration` allowed from a frame's first byte to its last",
 		limit(&l.ReadTimeout, parseDuration))
 	s.define("write-timeout", "30s", "close a connection that takes none of its output for this `duration`",
 		limit(&l.WriteTimeout, parseDuration))

@@ -17,10 +17,10 @@ Examples:
   hshaserver 8888                         the same on every interface; short for -listen :8888
   hshaserver echo -listen unix:/tmp/echo.sock -admin :9090
 
-Services:
+Services (the first is the default):
 `)
 	for _, service := range services {
-		fmt.Fprintf(w, "  %-8s%s\n", service.name, service.describe())
+		fmt.Fprintf(w, "  %-8s%s\n", service.name, service.summary)
 	}
 	for _, section := range s.sections {
 		if len(section.flags) > 0 {
@@ -41,17 +41,6 @@ refusing a connection. SIGHUP reopens files.
 
 The exit status is 0 after a clean stop, 1 after a failure or a forced stop, and 2 for a bad setting.
 `)
-}
-
-func (s service) describe() string {
-	text := s.summary
-	if s.name == services[0].name {
-		text += " (the default)"
-	}
-	for _, kind := range s.kinds {
-		text += fmt.Sprintf("; -listen %s:host:port", kind)
-	}
-	return text
 }
 
 func printFlag(w io.Writer, f *flag.Flag) {

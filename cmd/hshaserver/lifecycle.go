@@ -18,18 +18,10 @@ import (
 	"github.com/hsha-go/hsha/internal/supervisor"
 )
 
-const (
-	// settleTime is how long, at the least, a process that has handed over goes on serving its connections. One that it
-	// accepted at the last moment may not have sent its request yet, and a drain would close it as idle.
-	settleTime = time.Second
-	settlePoll = 50 * time.Millisecond
-)
-
 // A servingSide answers the service's sockets: it is this process's servers, or a master and its children.
 type servingSide interface {
 	admin.Source
 	Reload()
-	CloseListeners()
 	Shutdown(ctx context.Context) error
 }
 
@@ -200,34 +192,27 @@ func (p *program) stop(forced context.Context) error {
 	case <-time.After(p.settings.drainDelay):
 	case <-forced.Done():
 	}
-	if p.master != nil {
-		p.master.StopRestarting()
-	}
 	p.sockets.Service().Unlink()
-	p.sockets.Service().Close()
+	p.release(p.sockets.Service())
 	defer p.sockets.Endpoints().Unlink()
 	return p.drain(forced)
 }
 
 // retire leaves the sockets to the successor and finishes with the connections that this process holds.
 func (p *program) retire(forced context.Context) error {
-	p.serving.CloseListeners()
-	p.sockets.Close()
+	p.release(p.sockets)
 	for _, endpoint := range p.endpoints {
 		endpoint.Close()
 	}
-	settled := time.After(max(settleTime, p.settings.drainDelay))
-	for waiting := true; waiting; {
-		select {
-		case <-time.After(settlePoll):
-			waiting = p.serving.Status().Conns > 0
-		case <-settled:
-			waiting = false
-		case <-forced.Done():
-			waiting = false
-		}
-	}
 	return p.drain(forced)
+}
+
+// release closes the program's own descriptors, which would keep the sockets open after the servers closed theirs.
+func (p *program) release(set sockets.Set) {
+	if p.master != nil {
+		p.master.StopRestarting()
+	}
+	set.Close()
 }
 
 func (p *program) drain(forced context.Context) error {

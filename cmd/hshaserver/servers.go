@@ -74,6 +74,11 @@ func (g *servers) start(s *settings, set sockets.Set, process portion) error {
 		if g.certs != nil {
 			server.TLS = g.certs.Config()
 		}
+		if g.instance.adjust != nil {
+			if err := g.instance.adjust(server); err != nil {
+				return err
+			}
+		}
 		if err := server.Start(); err != nil {
 			return explainStart(s, err)
 		}
@@ -182,13 +187,6 @@ func (g *servers) reload() {
 		if err := g.instance.reload(); err != nil {
 			g.log.Error().Err(err).Msg("reload failed")
 		}
-	}
-}
-
-// CloseListeners stops accepting, and goes on serving the open connections.
-func (g *servers) CloseListeners() {
-	for _, server := range g.running {
-		server.CloseListeners()
 	}
 }
 

@@ -15,6 +15,8 @@ import (
 // services is the table of what the program can run. The first is the default.
 var services = []service{
 	netcalService,
+	httpService,
+	syslogService,
 }
 
 // A service is one protocol that the program can run.
@@ -42,6 +44,8 @@ type instance struct {
 	// Only their protocol fields are set: the program fills in the model, limits, TLS and logger. Those that have a
 	// socket are started; they divide -max-conns and -max-memory, and their statistics are summed.
 	servers map[sockets.Kind]*hsha.Server
+	// adjust has the last word on each server, once the program has filled it in and before it starts.
+	adjust func(*hsha.Server) error
 	// reload runs on SIGHUP, on a goroutine of its own, never twice at once and never after close has begun.
 	// Its error is logged.
 	reload func() error

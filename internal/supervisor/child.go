@@ -17,12 +17,6 @@ import (
 
 const connsTimeout = 2 * time.Second
 
-// Servers is what a child runs.
-type Servers interface {
-	admin.Source
-	CloseListeners()
-}
-
 // A Child is a serving process's tie to its master.
 type Child struct {
 	// Drain ends when the master says to drain, or has died. Force ends when it says to stop at once.
@@ -61,7 +55,7 @@ func (c *Child) Share(listener sockets.Listener) sockets.Listener {
 
 // Obey carries out the master's orders until the master is gone. The end of the link is the one sure sign of that:
 // the parent's pid may be 1 all along, and the parent-death signal follows a thread, not the process.
-func (c *Child) Obey(servers Servers) {
+func (c *Child) Obey(servers admin.Source) {
 	defer c.drain()
 	c.sharer.rejoin(monotonic())
 	for orders := json.NewDecoder(c.conn); ; {
@@ -74,8 +68,6 @@ func (c *Child) Obey(servers Servers) {
 			c.Report(servers)
 		case orderConns:
 			go c.listConns(servers) // it waits for the reactors, and an order to stop must not wait for it
-		case orderCloseListeners:
-			servers.CloseListeners()
 		case orderForce:
 			c.force()
 			c.drain()
@@ -86,12 +78,12 @@ func (c *Child) Obey(servers Servers) {
 }
 
 // Report sends the statistics. A child does so unasked before it exits, so that its last requests are counted.
-func (c *Child) Report(servers Servers) {
+func (c *Child) Report(servers admin.Source) {
 	status := servers.Status()
 	c.send(answer{Stats: &status.Stats})
 }
 
-func (c *Child) listConns(servers Servers) {
+func (c *Child) listConns(servers admin.Source) {
 	ctx, cancel := context.WithTimeout(context.Background(), connsTimeout)
 	defer cancel()
 	conns, err := servers.Conns(ctx)

@@ -24,11 +24,10 @@ const (
 type order string
 
 const (
-	orderStatus         order = "status" // answered
-	orderConns          order = "conns"  // answered
-	orderCloseListeners order = "close-listeners"
-	orderDrain          order = "drain"
-	orderForce          order = "force"
+	orderStatus order = "status" // answered
+	orderConns  order = "conns"  // answered
+	orderDrain  order = "drain"
+	orderForce  order = "force"
 )
 
 type answer struct {

@@ -38,7 +38,7 @@ type Config struct {
 	Children int
 	// Binary is the program, for a system with no /proc.
 	Binary string
-	// Sockets must stay open until CloseListeners or Shutdown has been called.
+	// Sockets must stay open until StopRestarting or Shutdown has been called.
 	Sockets sockets.Set
 	Log     zerolog.Logger
 }
@@ -236,14 +236,6 @@ func (m *Master) Reload() {
 func (m *Master) StopRestarting() {
 	m.stopRestarting()
 	m.supervisors.Wait()
-}
-
-// CloseListeners has the children stop accepting, and go on serving the connections that they hold.
-func (m *Master) CloseListeners() {
-	m.StopRestarting()
-	for _, c := range m.present() {
-		c.tell(orderCloseListeners)
-	}
 }
 
 // Shutdown has the children drain, and waits for them. If ctx ends first it forces them.
