@@ -1,0 +1,90 @@
+package httpd
+
+import (
+	"net/http"
+	"net/textproto"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+func appendStatusLine(dst []byte, http11 bool, status int) []byte {
+	if http11 {
+		dst = append(dst, "HTTP/1.1 "...)
+	} else {
+		dst = append(dst, "HTTP/1.0 "...)
+	}
+	dst = append(dst, byte('0'+status/100), byte('0'+status/10%10), byte('0'+status%10), ' ')
+	if text := http.StatusText(status); text != "" {
+		dst = append(dst, text...)
+	} else {
+		dst = strconv.AppendInt(append(dst, "status code "...), int64(status), 10)
+	}
+	return append(dst, crlf...)
+}
+
+// appendField turns the value's control characters into spaces, so that it cannot start another line.
+func appendField(dst []byte, name, value string) []byte {
+	dst = append(append(dst, name...), ": "...)
+	start := len(dst)
+	dst = append(dst, textproto.TrimString(value)...)
+	for i, c := range dst[start:] {
+		if isControl(rune(c)) {
+			dst[start+i] = ' '
+		}
+	}
+	return append(dst, crlf...)
+}
+
+func appendFields(dst []byte, name string, values []string) []byte {
+	for _, value := range values {
+		dst = appendField(dst, name, value)
+	}
+	return dst
+}
+
+func appendContentLength(dst []byte, length int64) []byte {
+	return append(strconv.AppendInt(append(dst, "Content-Length: "...), length, 10), crlf...)
+}
+
+type field struct {
+	name   string
+	values []string
+}
+
+// sortedFields lists a header by name, in scratch while that has room. Like net/http, it drops a field whose name is
+// not a token. It also reports whether any name announces a trailer with http.TrailerPrefix.
+func sortedFields(header http.Header, scratch []field) (fields []field, prefixed bool) {
+	fields = scratch
+	for name, values := range header {
+		if httpguts.ValidHeaderFieldName(name) {
+			fields = append(fields, field{name, values})
+		} else if strings.HasPrefix(name, http.TrailerPrefix) {
+			prefixed = true
+		}
+	}
+	slices.SortFunc(fields, func(a, b field) int { return strings.Compare(a.name, b.name) })
+	return fields, prefixed
+}
+
+type dateField struct {
+	second int64
+	line   []byte
+}
+
+// latestDate saves formatting the same second again for every response.
+var latestDate atomic.Pointer[dateField]
+
+func appendDate(dst []byte) []byte {
+	now := time.Now()
+	date := latestDate.Load()
+	if date == nil || date.second != now.Unix() {
+		date = &dateField{now.Unix(), appendField(nil, "Date", now.UTC().Format(http.TimeFormat))}
+		latestDate.Store(date)
+	}
+	return append(dst, date.line...)
+}

@@ -1,0 +1,153 @@
+package httpd
+
+import (
+	"bytes"
+
+	"github.com/hsha-go/hsha/codec"
+)
+
+const crlf = "\r\n"
+
+// framer cuts a connection's bytes into requests. A small body travels in its request's frame. Any other follows in
+// frames of its own, exactly as it arrived: the worker decodes the chunks.
+type framer struct{}
+
+// A position is where in a request the undecoded input starts. It fits Input.Mark, so a connection needs no decoder.
+type position struct {
+	phase phase
+	count int64
+}
+
+type phase uint8
+
+const (
+	atHead      phase = iota
+	atWholeBody       // still at the head, waiting until head and body are count bytes
+	inBody            // count bytes of a body of known length are to come
+	atChunkSize
+	inChunk // count bytes of the chunk's data are to come
+	atChunkEnd
+	atTrailers
+
+	phaseBits = 3
+	// maxLength is the longest body or chunk that a position can count: 512 PiB.
+	maxLength = 1 << 59
+)
+
+func positionOf(mark int64) position {
+	return position{phase(mark & (1<<phaseBits - 1)), mark >> phaseBits}
+}
+
+func (p position) mark() int64 { return p.count<<phaseBits | int64(p.phase) }
+
+func (framer) Decode(in *codec.Input) (codec.Frame, error) {
+	at := positionOf(in.Mark)
+	switch at.phase {
+	case atHead:
+		return decodeRequest(in)
+	case atWholeBody:
+		if int64(len(in.Data)) < at.count {
+			return codec.Frame{}, nil
+		}
+		in.Mark = 0
+		return frameRequest(in)
+	default:
+		return decodeBody(in, at)
+	}
+}
+
+func (framer) Encode(dst, reply []byte, _ codec.Tag) ([]byte, error) {
+	return append(dst, reply...), nil
+}
+
+func decodeRequest(in *codec.Input) (codec.Frame, error) {
+	if size := emptyLines(in.Data); size > 0 {
+		return codec.Frame{Size: size, Flags: codec.Skip}, nil
+	}
+	// A head that trickles in is scanned twice, not once for each piece.
+	if in.Seen > 0 && !in.EOF && len(in.Data) < in.Max && !gainedEmptyLine(in.Data, in.Seen) {
+		return codec.Frame{}, nil
+	}
+	return frameRequest(in)
+}
+
+func frameRequest(in *codec.Input) (codec.Frame, error) {
+	head, err := scanHead(in.Data[:min(len(in.Data), in.Max)])
+	switch {
+	case err != nil:
+		return codec.Frame{}, err
+	case head.size == 0 && len(in.Data) >= in.Max:
+		return codec.Frame{}, errHeadTooLarge
+	case head.size == 0:
+		return codec.Frame{}, nil
+	}
+	frame := codec.Frame{Size: head.size}
+	if !head.safe {
+		frame.Flags |= codec.Exclusive
+	}
+	if head.closes() {
+		frame.Flags |= codec.Last
+	}
+	switch {
+	case head.chunked:
+		frame.Flags |= codec.More
+		in.Mark = position{phase: atChunkSize}.mark()
+	case head.streams(in.Max):
+		frame.Flags |= codec.More
+		in.Mark = position{inBody, head.length}.mark()
+	default:
+		frame.Size += int(head.length)
+	}
+	if frame.Size > len(in.Data) {
+		in.Mark = position{atWholeBody, int64(frame.Size)}.mark()
+		return codec.Frame{}, nil
+	}
+	frame.End = frame.Size
+	return frame, nil
+}
+
+// decodeBody makes one frame of as much of a streamed body as has arrived, so that tiny chunks do not each cost one.
+func decodeBody(in *codec.Input, at position) (codec.Frame, error) {
+	size, seen := 0, in.Seen
+	for at.phase != atHead && size < min(len(in.Data), in.Max) {
+		data := in.Data[size:min(len(in.Data), in.Max)]
+		next, taken, err := at.advance(data, seen)
+		if taken == 0 && size > 0 {
+			break // The good bytes go first, and the next call meets the same obstacle.
+		}
+		if taken == 0 {
+			if err == nil && len(data) == in.Max {
+				err = errChunk
+			}
+			return codec.Frame{}, err
+		}
+		at, size, seen = next, size+taken, 0
+	}
+	in.Mark = at.mark()
+	frame := codec.Frame{End: size, Size: size}
+	if at.phase != atHead {
+		frame.Flags = codec.More
+	}
+	return frame, nil
+}
+
+// emptyLines returns the size of the empty lines at the start of data.
+func emptyLines(data []byte) int {
+	size := 0
+	for {
+		switch rest := data[size:]; {
+		case len(rest) > 0 && rest[0] == '\n':
+			size++
+		case len(rest) > 1 && rest[0] == '\r' && rest[1] == '\n':
+			size += len(crlf)
+		default:
+			return size
+		}
+	}
+}
+
+// gainedEmptyLine reports whether a line that ends after data[:seen] is empty.
+func gainedEmptyLine(data []byte, seen int) bool {
+	fresh := data[max(seen-len(crlf), 0):]
+	return bytes.Contains(fresh, []byte("\n\r\n")) || bytes.Contains(fresh, []byte("\n\n"))
+}

@@ -1,0 +1,134 @@
+package httpd
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/rs/zerolog"
+	"go.uber.org/goleak"
+
+	"github.com/hsha-go/hsha"
+)
+
+const patience = 20 * time.Second
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// serve runs h until the test ends, and then requires a clean stop, which a reply that is never done would prevent.
+func serve(t *testing.T, h http.HandlerFunc, settings ...func(*hsha.Server)) (address string) {
+	t.Helper()
+	server := NewServer(h)
+	server.Logger = zerolog.Nop()
+	for _, set := range settings {
+		set(server)
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	served := make(chan error, 1)
+	go func() { served <- server.Serve(listener) }()
+	t.Cleanup(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		defer cancel()
+		if err := server.Shutdown(ctx); err != nil {
+			t.Errorf("Shutdown: %v", err)
+		}
+		if err := <-served; !errors.Is(err, hsha.ErrServerClosed) {
+			t.Errorf("Serve: %v", err)
+		}
+	})
+	return listener.Addr().String()
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func await[T any](t *testing.T, c <-chan T) T {
+	t.Helper()
+	select {
+	case v := <-c:
+		return v
+	case <-time.After(patience):
+		t.Fatal("timed out")
+		panic("unreachable")
+	}
+}
+
+// A client writes raw requests and parses the responses.
+type client struct {
+	*net.TCPConn
+	t      *testing.T
+	reader *bufio.Reader
+}
+
+func dial(t *testing.T, address string) *client {
+	t.Helper()
+	conn, err := net.Dial("tcp", address)
+	must(t, err)
+	must(t, conn.SetDeadline(time.Now().Add(patience)))
+	t.Cleanup(func() { _ = conn.Close() })
+	return &client{conn.(*net.TCPConn), t, bufio.NewReader(conn)}
+}
+
+func (c *client) send(text string) *client {
+	c.t.Helper()
+	_, err := io.WriteString(c, text)
+	must(c.t, err)
+	return c
+}
+
+// head reads a response up to its body.
+func (c *client) head(method string) *http.Response {
+	c.t.Helper()
+	response, err := http.ReadResponse(c.reader, &http.Request{Method: method})
+	must(c.t, err)
+	return response
+}
+
+// expect reads a whole response, which must have the status and the body.
+func (c *client) expect(status int, body string) *http.Response {
+	c.t.Helper()
+	response := c.head(http.MethodGet)
+	got, err := io.ReadAll(response.Body)
+	must(c.t, err)
+	if response.StatusCode != status || string(got) != body {
+		c.t.Fatalf("got %d %.100q, want %d %.100q", response.StatusCode, got, status, body)
+	}
+	return response
+}
+
+func (c *client) expectRefusal(r *refusal) {
+	c.t.Helper()
+	response := c.head(http.MethodGet)
+	got, err := io.ReadAll(response.Body)
+	must(c.t, err)
+	if want := response.Status + ": " + r.reason + "\n"; response.StatusCode != r.status || string(got) != want ||
+		!response.Close {
+		c.t.Fatalf("got %s %.100q, close %v; want %d %q", response.Status, got, response.Close, r.status, r.reason)
+	}
+	c.expectEOF()
+}
+
+func (c *client) expectEOF() {
+	c.t.Helper()
+	if rest, err := io.ReadAll(c.reader); err != nil || len(rest) > 0 {
+		c.t.Fatalf("got %.100q, %v; want a clean close", rest, err)
+	}
+}
+
+func getPath(path string) string { return "GET " + path + " HTTP/1.1\r\nHost: h\r\n\r\n" }
+
+// echo answers with the request's path and body.
+func echo(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	_, _ = io.WriteString(w, r.URL.Path+string(body))
+}

@@ -1,0 +1,177 @@
+package httpd
+
+import (
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+)
+
+// usualFields is how many fields can be sorted without an allocation.
+const usualFields = 12
+
+// sniffLength is how much of a body http.DetectContentType looks at.
+const sniffLength = 512
+
+// stated is what the handler's header said at WriteHeader, as far as the rest of the response depends on it.
+type stated struct {
+	connection string
+	coding     string // of Transfer-Encoding
+	trailers   string // the names that Trailer lists
+
+	hasTrailers, hasType, hasDate bool
+}
+
+// openHead writes the handler's fields at once, which spares the copy of the header that net/http takes here.
+func (w *response) openHead(status int) {
+	w.stage, w.status = headOpen, status
+	w.out = appendStatusLine(w.out, w.http11, status)
+	var scratch [usualFields]field
+	fields, prefixed := sortedFields(w.header, scratch[:0])
+	w.stated.hasTrailers = prefixed
+	for _, f := range fields {
+		if w.noteField(f) {
+			w.out = appendFields(w.out, f.name, f.values)
+		}
+	}
+	w.ready = len(w.out)
+}
+
+// noteField reports whether a field goes out as it is. Those that frame the body are left to closeHead, in whatever
+// case the handler spelled them.
+func (w *response) noteField(f field) (verbatim bool) {
+	first := ""
+	if len(f.values) > 0 {
+		first = f.values[0]
+	}
+	switch http.CanonicalHeaderKey(f.name) {
+	case "Content-Length":
+		if length, err := strconv.ParseInt(first, 10, 64); err == nil && length >= 0 {
+			w.length = length
+		}
+		return false
+	case "Transfer-Encoding":
+		w.stated.coding = strings.ToLower(first)
+		return false
+	case "Connection":
+		w.stated.connection = strings.Join(f.values, ", ")
+		w.closing = w.closing || httpguts.HeaderValuesContainsToken(f.values, "close")
+		return false
+	case "Content-Type":
+		w.stated.hasType = true
+		return w.status != http.StatusNotModified
+	case "Content-Encoding":
+		w.stated.hasType = w.stated.hasType || first != "" // Sniffing would describe the encoding.
+	case "Date":
+		w.stated.hasDate = true
+	case "Trailer":
+		w.stated.trailers = strings.Join(f.values, ",")
+		w.stated.hasTrailers = w.stated.hasTrailers || len(f.values) > 0
+	}
+	return true
+}
+
+// measure gives a length to a response that is complete before any of it was sent. An empty answer to HEAD gets none,
+// since its handler may have skipped the body.
+func (w *response) measure() {
+	if w.length < 0 && !w.stated.hasTrailers && w.stated.coding == "" && (!w.isHead || w.written > 0) {
+		w.length = w.written
+	}
+}
+
+// closeHead chooses the body's framing and ends the head. The body starts with what is held, and then more.
+func (w *response) closeHead(more []byte) {
+	var scratch [192]byte
+	tail := scratch[:0]
+	if !w.stated.hasDate {
+		tail = appendDate(tail)
+	}
+	if !w.stated.hasType && w.stated.coding == "" && w.held()+len(more) > 0 {
+		tail = appendField(tail, "Content-Type", sniff(w.out[w.ready:], more))
+	}
+	switch {
+	case w.status == http.StatusSwitchingProtocols:
+		w.closing = true // What follows would not be HTTP.
+	case w.length >= 0 && allowsBody(w.status) && (w.stated.coding == "" || w.stated.coding == "identity"):
+		tail = appendContentLength(tail, w.length)
+	case !w.hasBody():
+	case w.http11 && w.stated.coding != "identity":
+		w.chunked = true
+		if coding := strings.TrimRight(strings.TrimSuffix(w.stated.coding, "chunked"), ", "); coding != "" {
+			tail = appendField(tail, "Transfer-Encoding", coding)
+		}
+		tail = append(tail, "Transfer-Encoding: chunked\r\n"...)
+	default:
+		w.closing = true // Only the close can end this body.
+	}
+	if connection := w.connectionField(); connection != "" {
+		tail = appendField(tail, "Connection", connection)
+	}
+	tail = append(tail, crlf...)
+	w.out = slices.Insert(w.out, w.ready, tail...)
+	w.ready += len(tail)
+	w.stage = headClosed
+}
+
+func (w *response) connectionField() string {
+	switch {
+	case w.status == http.StatusSwitchingProtocols:
+		return w.stated.connection
+	case w.closing:
+		return "close"
+	case w.stated.connection == "" && !w.http11:
+		return "keep-alive"
+	}
+	return w.stated.connection
+}
+
+func sniff(held, more []byte) string {
+	if len(held) < sniffLength && len(more) > 0 {
+		held = slices.Concat(held, more[:min(len(more), sniffLength)])
+	}
+	return http.DetectContentType(held)
+}
+
+// sendInterim sends a 1xx response, which an HTTP/1.0 client would take for the final one.
+func (w *response) sendInterim(status int) {
+	if !w.http11 {
+		return
+	}
+	if w.body != nil {
+		w.body.interim.Lock()
+		defer w.body.interim.Unlock()
+		w.body.owesContinue = w.body.owesContinue && status != http.StatusContinue
+	}
+	out := appendStatusLine(w.out, true, status)
+	fields, _ := sortedFields(w.header, nil)
+	for _, f := range fields {
+		if name := http.CanonicalHeaderKey(f.name); name != "Content-Length" && name != "Transfer-Encoding" {
+			out = appendFields(out, f.name, f.values)
+		}
+	}
+	w.send(append(out, crlf...))
+}
+
+// appendTrailers writes the fields that Trailer announced, and those named with http.TrailerPrefix.
+func (w *response) appendTrailers(dst []byte) []byte {
+	trailers := http.Header{}
+	for name := range strings.SplitSeq(w.stated.trailers, ",") {
+		if name = http.CanonicalHeaderKey(strings.TrimSpace(name)); w.header[name] != nil {
+			trailers[name] = append(trailers[name], w.header[name]...)
+		}
+	}
+	for name, values := range w.header {
+		if name, ok := strings.CutPrefix(name, http.TrailerPrefix); ok {
+			trailers[name] = slices.Concat(values, trailers[name])
+		}
+	}
+	fields, _ := sortedFields(trailers, nil)
+	for _, f := range fields {
+		if httpguts.ValidTrailerHeader(f.name) {
+			dst = appendFields(dst, f.name, f.values)
+		}
+	}
+	return dst
+}

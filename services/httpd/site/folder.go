@@ -1,0 +1,58 @@
+package site
+
+import (
+	"errors"
+	"io/fs"
+	"net/http"
+	"os"
+	"path"
+	"syscall"
+)
+
+// A folder serves regular files and directories. Its os.Root lets no path or symlink lead out.
+type folder struct{ root *os.Root }
+
+func (f folder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Method == http.MethodGet || r.Method == http.MethodHead {
+		http.FileServer(f).ServeHTTP(w, r)
+		return
+	}
+	file, err := f.Open(path.Clean("/" + r.URL.Path))
+	if err != nil {
+		http.NotFound(w, r)
+		return
+	}
+	_ = file.Close()
+	refuseMethod(w, "GET, HEAD")
+}
+
+// Open takes a clean path that starts with a slash.
+func (f folder) Open(name string) (http.File, error) {
+	// Without O_NONBLOCK, opening a named pipe would hold the worker until someone wrote to it.
+	file, err := f.root.OpenFile("."+name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+	if err != nil {
+		return nil, forClient(err)
+	}
+	info, err := file.Stat()
+	if err == nil && !info.Mode().IsRegular() && !info.IsDir() {
+		err = fs.ErrNotExist
+	}
+	if err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	return file, nil
+}
+
+// forClient turns every fault of the path into "not found". http.FileServer would answer most of them with 500.
+func forClient(err error) error {
+	errno, fromKernel := errors.AsType[syscall.Errno](err)
+	switch errno {
+	case syscall.ENOTDIR, syscall.ELOOP, syscall.ENAMETOOLONG, syscall.EINVAL, syscall.ENXIO:
+		return fs.ErrNotExist
+	}
+	if !fromKernel {
+		return fs.ErrNotExist // The path leads out of the root.
+	}
+	return err
+}
