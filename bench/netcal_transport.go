@@ -14,7 +14,8 @@ var handshakes = report.Metric{Name: "Handshakes", Unit: "1/s", HigherIsBetter: 
 func transportWorkloads() []harness.Workload {
 	withTLS := strings.Fields("-tls-cert {cert} -tls-key {key}")
 	return []harness.Workload{{
-		Name: "churn", About: "64 clients each connect, ask once and close, over and over.", Pinned: true,
+		Name: "churn", About: "64 clients each connect, ask once and close, over and over.",
+		Pinned: true, ByTurns: true, // connecting costs the load more than accepting costs any server
 		Servers: strings.Fields("hsha hsha-uring" + peers + inline),
 		Metrics: byCPU, Measure: measureChurn,
 	}, {

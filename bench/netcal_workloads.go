@@ -48,6 +48,11 @@ func cheapWorkloads() []harness.Workload {
 		Servers: strings.Fields(everyKind + "gnet-pool-tuned"),
 		Metrics: byCPU, Measure: harness.Steady(256, single),
 	}, {
+		Name: "many-by-turns", About: "The same as many, where the speed of the load cannot matter.",
+		Pinned: true, ByTurns: true,
+		Servers: strings.Fields("hsha hsha-256 hsha-inline hsha-uring" + peers + inline),
+		Metrics: byCPU, Measure: harness.Steady(256, single),
+	}, {
 		Name: "pipelined", About: "64 connections, each with 64 requests in flight.", Pinned: true,
 		Servers: strings.Fields(everyKind + "gnet-pool-tuned"),
 		Metrics: byCPU, Measure: harness.Steady(64, pipelined),

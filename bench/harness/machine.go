@@ -33,11 +33,27 @@ const (
 	serverCore placement = iota
 	loadCore
 	everyCore
+	// oneCoreByTurns is the server's core under SCHED_BATCH, where a thread that wakes waits for its turn.
+	oneCoreByTurns
 )
+
+func (w Workload) placements() (server, load placement, description string) {
+	switch {
+	case !w.Pinned:
+		return everyCore, everyCore, "Server and load share both cores"
+	case w.ByTurns:
+		return oneCoreByTurns, oneCoreByTurns, "Server and load take turns on one core"
+	}
+	return serverCore, loadCore, "Server and load are pinned to a core each"
+}
 
 // place moves every thread of the runner, and so the threads and processes that it starts from now on.
 func place(where placement) {
 	var set unix.CPUSet
+	policy := unix.SchedAttr{Policy: unix.SCHED_NORMAL}
+	if where == oneCoreByTurns {
+		where, policy.Policy = serverCore, unix.SCHED_BATCH
+	}
 	for i, core := range cores() {
 		if where == everyCore || int(where)%len(cores()) == i {
 			set.Set(core)
@@ -47,7 +63,12 @@ func place(where placement) {
 		threads, _ := os.ReadDir("/proc/self/task")
 		for _, thread := range threads {
 			id, _ := strconv.Atoi(thread.Name())
-			_ = unix.SchedSetaffinity(id, &set) // the thread may have ended
+			current, err := unix.SchedGetAttr(id, 0)
+			if err != nil {
+				continue // the thread has ended
+			}
+			policy.Nice = current.Nice
+			_, _ = unix.SchedSetaffinity(id, &set), unix.SchedSetAttr(id, &policy, 0)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -36,10 +37,15 @@ func (r *Runner) start(ctx context.Context, workload Workload, server Server, le
 	if err := r.Build(ctx, server); err != nil {
 		return nil, err
 	}
-	addresses, err := reserveAddresses(at)
+	// Keeping to one port lets new connections replace those in TIME_WAIT instead of adding to them.
+	addresses, err := reserveAddresses(cmp.Or(at, r.address))
+	if err != nil && at == "" {
+		addresses, err = reserveAddresses("")
+	}
 	if err != nil {
 		return nil, err
 	}
+	r.address = addresses[0].String()
 	p := &process{address: addresses[0], exited: make(chan struct{})}
 	args, err := r.withCertificate(slices.Concat(server.Args, workload.Args, []string{"-listen", p.address.String()}))
 	if err != nil {
@@ -58,9 +64,8 @@ func (r *Runner) start(ctx context.Context, workload Workload, server Server, le
 	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Environ(), server.Env...), &p.log, &p.log
 	p.command = strings.Join(slices.Concat(server.Env, cmd.Args), " ")
 	// The server inherits our cores, so its runtime sizes itself for them from the start.
-	if workload.Pinned {
-		place(serverCore)
-	}
+	where, _, _ := workload.placements()
+	place(where)
 	if err := cmd.Start(); err != nil {
 		p.kill()
 		return nil, err

@@ -30,6 +30,7 @@ type Runner struct {
 
 	built     map[string]error
 	certified bool
+	address   string // the last server's
 }
 
 // Build compiles the server's program, once.
@@ -88,10 +89,7 @@ func (r *Runner) note(record *report.Record, series *report.Series, round int, f
 
 func (r *Runner) newRecord(job Job) *report.Record {
 	workload := job.Workload
-	placement := "Server and load share both cores"
-	if workload.Pinned {
-		placement = "Server and load are pinned to a core each"
-	}
+	_, _, placement := workload.placements()
 	record := &report.Record{
 		Workload: workload.Name, About: workload.About, Order: job.order, Machine: describeMachine(),
 		Method:  fmt.Sprintf("%s. Rounds: %d.", placement, r.Rounds),
@@ -156,12 +154,11 @@ func (r *Runner) Load(ctx context.Context, workload Workload, address string, pi
 }
 
 func (r *Runner) newTrial(ctx context.Context, workload Workload, server *process, level int) *Trial {
-	if workload.Pinned {
-		place(loadCore)
-	}
+	_, where, _ := workload.placements()
+	place(where)
 	return &Trial{
 		Addr: server.address, Conns: level, Duration: time.Duration(float64(r.Duration) * cmp.Or(workload.Stretch, 1)),
-		ctx: ctx, runner: r, server: server, pinned: workload.Pinned,
+		ctx: ctx, runner: r, server: server, ownCore: where == loadCore && len(cores()) > 1,
 	}
 }
 

@@ -42,6 +42,9 @@ type Workload struct {
 	Args []string
 	// Pinned puts the server on one core and the load on the other. Otherwise they share both.
 	Pinned bool
+	// ByTurns, with Pinned, puts both on the same core, where each runs until it has nothing to do. The server then
+	// always finds a full batch, so its CPU per request owes nothing to the speed of the load.
+	ByTurns bool
 	// Levels makes the workload a sweep over these values of [Trial.Conns].
 	Levels []int
 	// Stretch multiplies the chosen duration. The default is 1.

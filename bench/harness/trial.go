@@ -38,14 +38,14 @@ type Trial struct {
 	ctx        context.Context
 	runner     *Runner
 	server     *process
-	pinned     bool
+	ownCore    bool
 	generators []*load.Generator
 }
 
 // Connect returns a new generator with so many connections, each of which has made one exchange of the script.
 // They use TLS unless secure is nil, and are closed with the trial.
 func (t *Trial) Connect(conns int, script *load.Script, secure *tls.Config) (*load.Generator, load.Group, error) {
-	generator, err := load.New(load.Config{Server: t.Addr, Spin: t.pinned && len(cores()) > 1, TLS: secure})
+	generator, err := load.New(load.Config{Server: t.Addr, Spin: t.ownCore, TLS: secure})
 	if err != nil {
 		return nil, nil, err
 	}

@@ -12,8 +12,9 @@ import (
 )
 
 // sources is how many addresses from 127.0.0.2 up the connections come from. Each has a whole range of ports, so
-// neither open connections nor those in TIME_WAIT make the kernel search for a free one.
-const sources = 64
+// neither open connections nor those in TIME_WAIT make the kernel search long for a free one. With many more, churn
+// would not come round to the same addresses again, and could fill the kernel's connection tracking table.
+const sources = 8
 
 type conn struct {
 	id, fd    int
@@ -35,8 +36,12 @@ func (g *Generator) dial(c *conn) (err error) {
 		unix.SetsockoptInt(c.fd, unix.IPPROTO_IP, unix.IP_BIND_ADDRESS_NO_PORT, 1),
 		unix.Bind(c.fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, byte(2 + g.dialed%sources)}}),
 	)
-	if err == nil && !c.transient { // a connection's first write is never delayed
-		err = unix.SetsockoptInt(c.fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1)
+	if err == nil && !c.transient { // neither option matters to a connection's first write
+		err = errors.Join(
+			unix.SetsockoptInt(c.fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1),
+			// Reno is the cheapest for each packet, and always allowed.
+			unix.SetsockoptString(c.fd, unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno"),
+		)
 	}
 	if err == nil && c.narrow {
 		err = narrow(c.fd)

@@ -125,7 +125,10 @@ func (g *Generator) Run(duration time.Duration, traffic ...Traffic) (Outcome, er
 		}
 	}
 	spun, err := g.loop(flows)
-	outcome := Outcome{Elapsed: g.now() - start, Busy: max(processCPU()-cpuBefore-spun, 0)}
+	outcome := Outcome{Elapsed: g.now() - start, Busy: processCPU() - cpuBefore}
+	if g.config.Spin {
+		outcome.Busy = outcome.Elapsed - spun
+	}
 	for _, f := range flows {
 		outcome.Tallies = append(outcome.Tallies, f.tally)
 	}

@@ -28,7 +28,7 @@ type Traffic struct {
 type Outcome struct {
 	// Elapsed runs from the first request to the last reply.
 	Elapsed time.Duration
-	// Busy is the CPU time of the load's process, less what it spent polling in vain.
+	// Busy is the CPU time of the load's process or, if it spins, the time in which it had work.
 	Busy time.Duration
 	// Tallies has an entry for each [Traffic].
 	Tallies []Tally

@@ -173,7 +173,7 @@ func newPlot(title string) *plot.Plot {
 func plainTicks(low, high float64) []plot.Tick {
 	ticks := slices.DeleteFunc(plot.DefaultTicks{}.Ticks(low, high), plot.Tick.IsMinor)
 	for i := range ticks {
-		ticks[i].Label = humanize.CommafWithDigits(ticks[i].Value, 4)
+		ticks[i].Label = humanize.Commaf(rounded(ticks[i].Value))
 	}
 	return ticks
 }

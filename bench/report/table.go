@@ -143,13 +143,17 @@ func ratio(s, reference summary) string {
 	return number(s.median / reference.median)
 }
 
-// number keeps three significant digits, which is more than the machine repeats.
+// rounded keeps three significant digits, which is more than the machine repeats.
+func rounded(value float64) float64 {
+	value, _ = strconv.ParseFloat(strconv.FormatFloat(value, 'e', 2, 64), 64)
+	return value
+}
+
 func number(value float64) string {
-	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'e', 2, 64), 64)
-	if rounded == 0 || math.Abs(rounded) >= 100 {
-		return humanize.Commaf(rounded)
+	if value = rounded(value); value == 0 || math.Abs(value) >= 100 {
+		return humanize.Commaf(value)
 	}
-	return strconv.FormatFloat(rounded, 'f', 2-int(math.Floor(math.Log10(math.Abs(rounded)))), 64)
+	return strconv.FormatFloat(value, 'f', 2-int(math.Floor(math.Log10(math.Abs(value)))), 64)
 }
 
 func table(rows [][]string) string {
