@@ -44,9 +44,10 @@ func (in *intake) midFrame() bool { return in.kept != nil || in.skip > 0 }
 
 func (in *intake) bodyStarves() bool { return in.body != nil && in.body.charged == 0 }
 
+// takesInput is false once new bytes are discarded. That is for good, or a body could be left with a gap.
 func (s *Session) takesInput() bool {
 	w := s.work
-	return w == nil || w.admits == admitAll || w.admits == admitKept && w.body != nil && !w.eof
+	return w == nil || w.admits == admitAll || w.admits == admitKept && (w.body != nil || w.undecoded) && !w.eof
 }
 
 // ReadBuffer returns where the next read should go: shared, or the rest of a large frame's own buffer.
