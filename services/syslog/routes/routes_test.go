@@ -2,6 +2,7 @@ package routes
 
 import (
 	"fmt"
+	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -188,5 +189,17 @@ func BenchmarkRoute(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		table.Route(message, from)
+	}
+}
+
+func TestTheManualsExampleLoads(t *testing.T) {
+	manual, err := os.ReadFile("../../../docs/syslog.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, text, _ := strings.Cut(string(manual), "```toml\n")
+	text, _, _ = strings.Cut(text, "```")
+	if got := sinksFor(mustParse(t, text), "<34>1 - db-1 smartd - - - disk 2 failed"); got != "logins printer screen all" {
+		t.Errorf("goes to %q", got)
 	}
 }

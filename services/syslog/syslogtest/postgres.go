@@ -29,7 +29,7 @@ func NewPostgres(t testing.TB) *Postgres {
 		t.Skip("PostgreSQL is not installed (Debian package postgresql)")
 	}
 	// The test's own folder is closed to other users, and its path may be too long for a socket.
-	dir, err := os.MkdirTemp("", "hsha-pg") //nolint:usetesting
+	dir, err := os.MkdirTemp("", "hsha-pg")
 	Check(t, err)
 	p := &Postgres{URL: "postgres://hsha@/postgres?host=" + dir, t: t, bin: filepath.Dir(found[len(found)-1]), dir: dir}
 	t.Cleanup(func() {
