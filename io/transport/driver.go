@@ -42,6 +42,10 @@ func newBackEnd(name string, h *hub) (poller.Poller, socketDriver, error) {
 	switch name {
 	case "epoll":
 		open = poller.NewEpoll
+	case "poll":
+		open = poller.NewPoll
+	case "select":
+		open = poller.NewSelect
 	case memoryPoller:
 		return memnet.NewPoller(), &memoryDriver{hub: h}, nil
 	default:
