@@ -6,6 +6,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/hsha-go/hsha/netcal"
+	"github.com/hsha-go/hsha/services/chat"
+	"github.com/hsha-go/hsha/services/echo"
 	"github.com/hsha-go/hsha/services/httpd"
 	"github.com/hsha-go/hsha/services/httpd/site"
 )
@@ -14,6 +16,19 @@ var netcalService = service{
 	name:    "netcal",
 	summary: "the network calculator: framed JSON, or lines such as 6*7",
 	define:  withoutFlags(netcal.NewServer),
+}
+
+var echoService = service{
+	name:    "echo",
+	summary: "sends every byte back",
+	define:  withoutFlags(echo.NewServer),
+}
+
+var chatService = service{
+	name:        "chat",
+	summary:     "a chat for nc, with nicknames, rooms and private messages",
+	noProcesses: "members in different processes could not hear each other",
+	define:      withoutFlags(chat.NewServer),
 }
 
 var httpService = service{

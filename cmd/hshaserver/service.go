@@ -15,6 +15,8 @@ import (
 // services is the table of what the program can run. The first is the default.
 var services = []service{
 	netcalService,
+	echoService,
+	chatService,
 	httpService,
 	syslogService,
 }
