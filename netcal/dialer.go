@@ -27,8 +27,8 @@ type Dialer struct {
 const (
 	defaultDialTimeout = 10 * time.Second
 	defaultAttempts    = 12
-	// unacknowledgedLimit gives up on a host that vanished, to which Linux would retransmit for 15 minutes.
-	unacknowledgedLimit = 30 * time.Second
+	// retransmitMillis gives up on a host that vanished, to which Linux would retransmit for 15 minutes.
+	retransmitMillis = 30_000
 )
 
 // Dial is [Dialer.Dial] with the default settings.
@@ -60,6 +60,6 @@ func (d Dialer) Connect(ctx context.Context, address string) (net.Conn, error) {
 func limitRetransmission(_, _ string, raw syscall.RawConn) error {
 	return raw.Control(func(fd uintptr) {
 		// Some sandboxes lack the option, and the connection works without it.
-		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(unacknowledgedLimit.Milliseconds()))
+		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, retransmitMillis)
 	})
 }

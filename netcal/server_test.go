@@ -9,7 +9,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -39,14 +38,15 @@ func converse(t *testing.T, server *hsha.Server, address string, pieces ...strin
 	t.Helper()
 	conn, err := net.Dial("tcp", address)
 	check(t, err)
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	deadline := time.Now().Add(patience)
 	check(t, conn.SetDeadline(deadline))
 	sent := server.Stats().BytesRead
 	for _, piece := range pieces {
 		_, err := io.WriteString(conn, piece)
 		check(t, err)
-		for sent += uint64(len(piece)); len(pieces) > 1 && server.Stats().BytesRead < sent; runtime.Gosched() {
+		sent += uint64(len(piece))
+		for ; len(pieces) > 1 && server.Stats().BytesRead < sent; time.Sleep(time.Microsecond) {
 			if time.Now().After(deadline) {
 				t.Fatalf("the server never read %q of %q", piece, pieces)
 			}
@@ -75,12 +75,13 @@ func (v vector) accepts(got string) bool {
 func TestVectorsHoweverTheyAreSplit(t *testing.T) {
 	file, err := os.ReadFile("testdata/netcal-vectors.jsonl")
 	check(t, err)
-	server := netcal.NewServer()
-	address := netcaltest.Serve(t, server, netcaltest.AnyPort)
 	for line := range bytes.Lines(file) {
 		var v vector
 		check(t, json.Unmarshal(line, &v))
 		t.Run(v.Name, func(t *testing.T) {
+			t.Parallel()
+			server := netcal.NewServer()
+			address := netcaltest.Serve(t, server, netcaltest.AnyPort)
 			splits := [][]string{{v.Send}, strings.Split(v.Send, "")}
 			for at := 1; at < len(v.Send); at++ {
 				splits = append(splits, []string{v.Send[:at], v.Send[at:]})
@@ -98,8 +99,8 @@ func framed(separator, payload string) string {
 	return fmt.Sprint(len(payload), separator, payload, separator)
 }
 
-func refusal(code netcal.Code, desc string) string {
-	return fmt.Sprintf(`{"code":%d,"desc":%q,"result":0}`+"\n", code, desc)
+func badRequest(cause string) string {
+	return `{"code":5,"desc":"bad request: ` + cause + `","result":0}` + "\n"
 }
 
 func TestBrokenFramingIsNamedAndEndsTheConnection(t *testing.T) {
@@ -109,10 +110,10 @@ func TestBrokenFramingIsNamedAndEndsTheConnection(t *testing.T) {
 	largest := strings.Repeat(" ", 61) + "1+1"
 	for send, want := range map[string]string{
 		framed("\r\n", largest) + largest + "\r\n": "3\r\n0 2\r\n2\r\n",
-		"1+1\n65\n" + largest + " \n2+2\n":         "2\n" + framed("\n", refusal(5, "bad request: frame too large")),
-		largest + " \n2+2\n":                       framed("\r\n", refusal(5, "bad request: frame too large")),
-		"2\n1+1\n2+2\n":                            framed("\n", refusal(5, "bad request: no closing separator")),
-		"26":                                       framed("\r\n", refusal(5, "bad request: input ended inside a frame")),
+		"1+1\n65\n" + largest + " \n2+2\n":         "2\n" + framed("\n", badRequest("frame too large")),
+		largest + " \n2+2\n":                       framed("\r\n", badRequest("frame too large")),
+		"2\n1+1\n2+2\n":                            framed("\n", badRequest("no closing separator")),
+		"26":                                       framed("\r\n", badRequest("input ended inside a frame")),
 	} {
 		if got := converse(t, server, address, send); got != want {
 			t.Errorf("%q gave %q, want %q", send, got, want)

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -28,21 +27,14 @@ func runCalc(ctx context.Context, inv *invocation) error {
 	if err != nil {
 		return err
 	}
-	defer client.Close()
+	defer func() { _ = client.Close() }()
 	calculator := calculator{client: client, timeout: target.timeout}
 	if len(words) == 0 {
 		return calculator.answerLines(ctx, inv)
 	}
-	request, err := netcal.ParseRequest([]byte(strings.Join(words, " ")))
-	if err != nil {
-		return err
-	}
-	replies, err := calculator.ask(ctx, []netcal.Request{request})
+	result, err := calculator.answer(ctx, strings.Join(words, " "))
 	if err == nil {
-		err = replies[0].Err()
-	}
-	if err == nil {
-		_, err = fmt.Fprintln(inv.stdout, replies[0].Result)
+		_, err = fmt.Fprintln(inv.stdout, result)
 	}
 	return err
 }
@@ -74,14 +66,38 @@ type calculator struct {
 	timeout time.Duration
 }
 
-func (c calculator) ask(ctx context.Context, requests []netcal.Request) ([]netcal.Reply, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.timeout)
-	defer cancel()
-	replies, err := c.client.Batch(ctx, requests)
-	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil {
-		err = fmt.Errorf("no reply within %v", c.timeout)
+func (c calculator) answer(ctx context.Context, expression string) (int32, error) {
+	request, err := netcal.ParseRequest([]byte(expression))
+	if err != nil {
+		return 0, err
 	}
-	return replies, err
+	p := &page{requests: []netcal.Request{request}}
+	c.send(ctx, p)
+	if err := c.await(p); err != nil {
+		return 0, err
+	}
+	return p.replies[0].Result, p.replies[0].Err()
+}
+
+// send starts a page on its way.
+func (c calculator) send(ctx context.Context, p *page) {
+	p.answered = make(chan struct{})
+	go func() {
+		defer close(p.answered)
+		if p.err == nil {
+			p.replies, p.err = c.client.Batch(ctx, p.requests)
+		}
+	}()
+}
+
+// await starts the clock only now, so that the time a page spent behind others does not count against it.
+func (c calculator) await(p *page) error {
+	select {
+	case <-p.answered:
+		return p.err
+	case <-time.After(c.timeout):
+		return fmt.Errorf("no reply within %v", c.timeout)
+	}
 }
 
 // pagesInFlight keeps the connection busy while a page is read and another printed, and bounds memory.
@@ -96,9 +112,9 @@ func (c calculator) answerLines(ctx context.Context, inv *invocation) error {
 	go func() { // not waited for, since nothing can interrupt its read
 		defer close(pages)
 		for p := range readPages(inv.stdin, interactive) {
+			c.send(ctx, p)
 			select {
 			case pages <- p:
-				go c.answerPage(ctx, p)
 			case <-ctx.Done():
 				return
 			}
@@ -113,9 +129,8 @@ func (c calculator) answerLines(ctx context.Context, inv *invocation) error {
 	var results results
 	prompt("Type an expression such as 6 * 7. Ctrl-D ends.\n> ")
 	for p := range pages {
-		<-p.answered
-		if p.err != nil {
-			return fmt.Errorf("stopped at line %d: %w", p.firstLine, p.err)
+		if err := c.await(p); err != nil {
+			return fmt.Errorf("stopped at line %d: %w", p.firstLine, err)
 		}
 		if _, err := inv.stdout.Write(results.format(p)); err != nil {
 			return err
@@ -124,13 +139,6 @@ func (c calculator) answerLines(ctx context.Context, inv *invocation) error {
 	}
 	prompt("\n")
 	return results.err()
-}
-
-func (c calculator) answerPage(ctx context.Context, p *page) {
-	defer close(p.answered)
-	if p.err == nil {
-		p.replies, p.err = c.ask(ctx, p.requests)
-	}
 }
 
 // results turns answered pages into text, and remembers what failed.

@@ -51,7 +51,7 @@ func readPages(input io.Reader, interactive bool) iter.Seq[*page] {
 			case err == nil:
 				continue
 			case !errors.Is(err, io.EOF):
-				yield(&page{firstLine: splitter.number, answered: make(chan struct{}), err: err})
+				yield(&page{firstLine: splitter.number, err: err})
 			case len(splitter.partial) > 0:
 				yield(splitter.split([]byte{'\n'}))
 			}
@@ -73,7 +73,6 @@ func (s *lineSplitter) split(input []byte) *page {
 		firstLine: s.number,
 		lines:     make([]expressionLine, 0, len(input)/shortLine),
 		requests:  make([]netcal.Request, 0, len(input)/shortLine),
-		answered:  make(chan struct{}),
 	}
 	start := 0
 	for i, c := range input {

@@ -29,7 +29,7 @@ func runLoad(ctx context.Context, inv *invocation) error {
 	inv.flags.IntVar(&config.Depth, "depth", 0,
 		"the most requests in flight on each connection (default 1, or no limit with -rate)")
 	inv.flags.Float64Var(&config.Rate, "rate", 0,
-		"send this many `requests` a second in all, and time each from when it was due (default: as fast as replies come)")
+		"send this many `requests` a second in all, each timed from when it was due (default: unpaced)")
 	inv.flags.DurationVar(&config.Duration, "duration", 10*time.Second, "how long to send")
 	inv.flags.BoolVar(&config.Reconnect, "reconnect", false,
 		"replace a lost connection and resend what was unanswered, within -timeout")

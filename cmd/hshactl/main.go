@@ -85,9 +85,9 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		fmt.Fprintf(stderr, "hshactl: unknown command %q; see 'hshactl -help'\n", name)
 		return 2
 	}
-	flags := flag.NewFlagSet(name, flag.ContinueOnError)
-	flags.SetOutput(io.Discard) // a mistake gets one line, not the whole help
-	return commands[at].execute(ctx, &invocation{args: args, flags: flags, stdin: stdin, stdout: stdout, stderr: stderr})
+	inv := &invocation{args, flag.NewFlagSet(name, flag.ContinueOnError), stdin, stdout, stderr}
+	inv.flags.SetOutput(io.Discard) // a mistake gets one line, not the whole help
+	return commands[at].execute(ctx, inv)
 }
 
 func (c command) execute(ctx context.Context, inv *invocation) int {

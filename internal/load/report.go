@@ -87,7 +87,7 @@ func (r *run) report() Report {
 	}
 	report.Requests = report.Right + report.Busy + report.Wrong + report.Missing
 	if r.Rate > 0 { // a slow run ends with its last reply, before the last request's share of the time does
-		report.Seconds = max(report.Seconds, float64(report.Requests)/r.Rate)
+		report.Seconds = max(report.Seconds, min(float64(report.Requests)/r.Rate, r.Duration.Seconds()))
 	}
 	report.PerSecond = float64(report.Right) / report.Seconds
 	percentile := func(p float64) float64 { return float64(latencies.ValueAtPercentile(p)) / 1e3 }

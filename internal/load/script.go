@@ -32,7 +32,8 @@ func newScript() *script {
 		}
 		reply := rightReply(request)
 		payload := fmt.Sprintf(`{"code":%d,"desc":%q,"result":%d}`+"\n", reply.Code, reply.Desc, reply.Result)
-		s.requests[i], s.replies[i], s.replyFrames[i] = request, reply, fmt.Sprintf("%d\r\n%s\r\n", len(payload), payload)
+		s.requests[i], s.replies[i] = request, reply
+		s.replyFrames[i] = fmt.Sprintf("%d\r\n%s\r\n", len(payload), payload)
 	}
 	for i := range 2 * scriptLength {
 		s.frames = s.requests[i%scriptLength].AppendFrame(s.frames)

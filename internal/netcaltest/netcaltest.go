@@ -74,7 +74,7 @@ func ServeFaulty(t testing.TB, fault Fault) string {
 }
 
 func serveFaulty(ctx context.Context, conn *net.TCPConn, fault Fault) {
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	framing, in, buffer := netcal.Codec(), codec.Input{Max: 1 << 20}, make([]byte, 4096)
 	for n, hangUp := 0, false; ; {
