@@ -60,7 +60,8 @@ func printConnTable(w io.Writer, conns []listedConn) error {
 		// The peer of a unix socket chooses its own address, which may hold any byte.
 		fmt.Fprintf(table, "%d\t%d\t%s\t%s\t%s\t%d\t%d\t%s\t%s\t%v\n", c.Pid, c.ID,
 			plaintext.String(c.Remote), plaintext.String(c.Local), plaintext.String(c.State), c.Reactor, c.Requests,
-			humanize.IBytes(uint64(c.InputBytes)), humanize.IBytes(uint64(c.OutputBytes)), c.Idle.Round(time.Millisecond))
+			humanize.IBytes(uint64(c.InputBytes)), humanize.IBytes(uint64(c.OutputBytes)),
+			c.Idle.Round(time.Millisecond))
 	}
 	return table.Flush()
 }

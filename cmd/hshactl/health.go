@@ -18,7 +18,7 @@ import (
 
 func runHealth(ctx context.Context, inv *invocation) error {
 	admin := declareEndpoint(inv, "admin", "HSHA_ADMIN", "127.0.0.1:9090")
-	ready := inv.flags.Bool("ready", false, "ask /readyz, which also fails while the server drains, instead of /healthz")
+	ready := inv.flags.Bool("ready", false, "ask /readyz, which also fails during a stop, instead of /healthz")
 	if err := inv.parse(); err != nil {
 		return err
 	}
@@ -58,7 +58,7 @@ func (e *endpoint) get(ctx context.Context, path string) ([]byte, error) {
 	}
 	response, err := client.Do(request)
 	if failure, ok := errors.AsType[*url.Error](err); ok {
-		return nil, fmt.Errorf("no answer from %s (is that the server's -%s?): %w", e.address, e.serverFlag, failure.Err)
+		return nil, fmt.Errorf("no answer from %s (is -%s set to it?): %w", e.address, e.serverFlag, failure.Err)
 	}
 	defer func() { _ = response.Body.Close() }()
 	body, err := io.ReadAll(response.Body)

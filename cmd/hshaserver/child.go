@@ -29,7 +29,7 @@ func runChild(s *settings, inherited *process.Inheritance, signals <-chan os.Sig
 	go child.Obey(local)
 	inherited.Ready()
 
-	code := awaitDrain(s, child, local, signals, log)
+	code := awaitDrain(s, child, local, signals)
 	ctx, cancel := s.withGrace(child.Force)
 	defer cancel()
 	defer child.Report(local)
@@ -37,7 +37,7 @@ func runChild(s *settings, inherited *process.Inheritance, signals <-chan os.Sig
 }
 
 // awaitDrain never takes a signal for a second one: forcing is for the master to order.
-func awaitDrain(s *settings, child *supervisor.Child, local *servers, signals <-chan os.Signal, log zerolog.Logger) int {
+func awaitDrain(s *settings, child *supervisor.Child, local *servers, signals <-chan os.Signal) (exitCode int) {
 	var delay <-chan time.Time
 	for {
 		select {
@@ -48,7 +48,7 @@ func awaitDrain(s *settings, child *supervisor.Child, local *servers, signals <-
 				delay = time.After(s.drainDelay)
 			}
 		case err := <-local.failed:
-			log.Error().Err(err).Msg("stopping")
+			local.log.Error().Err(err).Msg("stopping")
 			return exitFailure
 		case <-delay:
 			return 0

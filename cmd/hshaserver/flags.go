@@ -113,9 +113,11 @@ func (s *settings) defineModel() {
 	s.place("inline", "")
 	s.define("reactors", "1", "above 1, a main reactor accepts and `N` sub-reactors serve",
 		into(&s.reactors, between(1, maxCopies)))
-	s.define("balance", string(s.balance), "the `rule` that picks a sub-reactor: round-robin, or hash of the peer's address",
+	s.define("balance", string(s.balance),
+		"the `rule` that picks a sub-reactor: round-robin, or hash of the peer's address",
 		into(&s.balance, oneOf(hsha.RoundRobin, hsha.Hash)))
-	s.define("processes", "1", "above 1, a master supervises `N` serving processes, which divide -max-conns and -max-memory",
+	s.define("processes", "1",
+		"above 1, a master supervises `N` serving processes, which divide -max-conns and -max-memory",
 		into(&s.processes, between(1, maxCopies)))
 	s.define("poller", string(s.poller), "the kernel `interface`: epoll, poll, select or uring",
 		into(&s.poller, oneOf(hsha.Epoll, hsha.Poll, hsha.Select, hsha.Uring)))
@@ -151,9 +153,12 @@ func (s *settings) defineOperations() {
 	s.define("grace", s.grace.String(), "then drain for at most this `duration`; 0 waits as long as it takes",
 		limit(&s.grace, parseDuration))
 	s.define("admin", "", "serve /metrics, /healthz and /readyz on this `address`", into(&s.admin, parseEndpoint))
-	s.define("debug", "", "serve /conns and /debug/pprof on this loopback `address`", into(&s.debug, parseLocalEndpoint))
-	s.define("log-level", "info", "the least `level` logged: trace (frames), debug (connections), info, warn, error or off",
+	s.define("debug", "", "serve /conns and /debug/pprof on this loopback `address`",
+		into(&s.debug, parseLocalEndpoint))
+	s.define("log-level", "info",
+		"the least `level` logged: trace (frames), debug (connections), info, warn, error or off",
 		into(&s.logLevel, parseLogLevel))
-	s.define("log-format", "console on a terminal, else json", "the `format` of the log on standard error: console or json",
+	s.define("log-format", "console on a terminal, else json",
+		"the `format` of the log on standard error: console or json",
 		into(&s.logFormat, oneOf(consoleFormat, jsonFormat)))
 }

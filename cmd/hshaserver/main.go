@@ -9,9 +9,11 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"strings"
 	"syscall"
 
+	"github.com/hsha-go/hsha/internal/machine"
 	"github.com/hsha-go/hsha/internal/plaintext"
 	"github.com/hsha-go/hsha/internal/process"
 	"github.com/hsha-go/hsha/internal/version"
@@ -64,6 +66,7 @@ func run(inherited *process.Inheritance, signals <-chan os.Signal, logs *logs) (
 		return 0, usageError{err}
 	}
 	log := logs.configure(s)
+	fitHeapToCgroup(s.processes)
 	if inherited != nil && inherited.Child > 0 {
 		return runChild(s, inherited, signals, log.With().Int("process", inherited.Child).Logger())
 	}
@@ -72,6 +75,13 @@ func run(inherited *process.Inheritance, signals <-chan os.Signal, logs *logs) (
 		return 0, err
 	}
 	return p.run(), nil
+}
+
+// fitHeapToCgroup makes the collector work harder near the memory limit, which the runtime does not read by itself.
+func fitHeapToCgroup(processes int) {
+	if limit := machine.MemoryLimit(); os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(int64(limit / processes / 4 * 3)) // the rest is for code and the kernel's socket buffers
+	}
 }
 
 func failureCode(err error) int {

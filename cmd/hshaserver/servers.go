@@ -199,12 +199,12 @@ func (g *servers) Shutdown(ctx context.Context) error {
 	}
 	draining.Wait()
 	g.reloader()
-	if g.instance.close != nil {
-		select {
-		case <-g.reloaded:
-		case <-ctx.Done():
-		}
-		failures = append(failures, g.instance.close(ctx))
+	if g.instance.close == nil {
+		return errors.Join(failures...)
 	}
-	return errors.Join(failures...)
+	select {
+	case <-g.reloaded:
+	case <-ctx.Done():
+	}
+	return errors.Join(errors.Join(failures...), g.instance.close(ctx))
 }

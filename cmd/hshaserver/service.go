@@ -48,8 +48,8 @@ type instance struct {
 	servers map[sockets.Kind]*hsha.Server
 	// adjust has the last word on each server, once the program has filled it in and before it starts.
 	adjust func(*hsha.Server) error
-	// reload runs on SIGHUP, on a goroutine of its own, never twice at once and never after close has begun.
-	// Its error is logged.
+	// reload runs on SIGHUP, on a goroutine of its own, never twice at once. It overlaps close only if it outlasts the
+	// grace. Its error is logged.
 	reload func() error
 	// close runs once, after the servers have drained or failed to start. Its context is what is left of the grace,
 	// and may have ended. Its error is logged and makes the exit status 1.

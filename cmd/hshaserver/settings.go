@@ -140,7 +140,7 @@ func (s *settings) checkService() error {
 	}
 	for _, address := range s.listen {
 		if !s.service.takes(address.Kind) {
-			return fmt.Errorf("%s: %s does not listen on %s: addresses", s.named("listen"), s.service.name, address.Kind)
+			return fmt.Errorf("%s: %s takes no %s: address", s.named("listen"), s.service.name, address.Kind)
 		}
 	}
 	if s.processes > 1 && s.service.noProcesses != "" {

@@ -36,7 +36,8 @@ func mustRead(t *testing.T, line string) *settings {
 
 func TestServicePortAndFlagsComeInAnyOrder(t *testing.T) {
 	for _, line := range []string{
-		"echo 8888 -workers 16", "8888 echo -workers 16", "-workers 16 echo 8888", "ECHO --workers=16 -listen tcp::8888",
+		"echo 8888 -workers 16", "8888 echo -workers 16", "-workers 16 echo 8888",
+		"ECHO --workers=16 -listen tcp::8888",
 		"HSHA_SERVICE=echo HSHA_LISTEN=:8888 HSHA_WORKERS=16",
 		"HSHA_SERVICE=chat HSHA_LISTEN=:1 HSHA_WORKERS=junk echo 8888 -workers 16",
 	} {
@@ -53,8 +54,9 @@ func TestLimitsAreReadAndZeroIsOff(t *testing.T) {
 		"": {},
 		"-max-frame 64KiB -max-pending 4096 -max-memory 1MB": {MaxFrame: 65536, MaxPending: 4096, MaxMemory: 1e6},
 		"-max-frame 1.5mib HSHA_MAX_CONNS=9":                 {MaxFrame: 3 << 19, MaxConns: 9},
-		"-max-conns 0 -max-memory 0B -read-timeout 0s":       {MaxConns: hsha.Off, MaxMemory: hsha.Off, ReadTimeout: hsha.Off},
-		"-max-queue-wait 5ms -write-timeout off":             {MaxQueueWait: 5 * time.Millisecond, WriteTimeout: hsha.Off},
+		"-max-conns 0 -max-memory 0B":                        {MaxConns: hsha.Off, MaxMemory: hsha.Off},
+		"-read-timeout 0s -write-timeout off":                {ReadTimeout: hsha.Off, WriteTimeout: hsha.Off},
+		"-max-queue-wait 5ms":                                {MaxQueueWait: 5 * time.Millisecond},
 		"http":                                               {IdleTimeout: 2 * time.Minute},
 		"http -idle-timeout 0 -request-timeout 1s":           {IdleTimeout: hsha.Off, RequestTimeout: time.Second},
 	} {

@@ -53,10 +53,11 @@ func (p *program) openSockets(inherited *process.Inheritance) (err error) {
 	if p.defaultAddress = len(wanted) == 0 && len(activated.Service()) == 0; p.defaultAddress {
 		wanted = append(wanted, sockets.Address{Kind: sockets.Stream, Place: defaultListen})
 	}
-	for _, endpoint := range []sockets.Address{{Kind: sockets.Admin, Place: s.admin}, {Kind: sockets.Debug, Place: s.debug}} {
-		if endpoint.Place != "" {
-			wanted = append(wanted, endpoint)
-		}
+	if s.admin != "" {
+		wanted = append(wanted, sockets.Address{Kind: sockets.Admin, Place: s.admin})
+	}
+	if s.debug != "" {
+		wanted = append(wanted, sockets.Address{Kind: sockets.Debug, Place: s.debug})
 	}
 	p.sockets, err = sockets.Open(wanted, have)
 	return err

@@ -166,7 +166,8 @@ func parseEndpoint(text string) (string, error) {
 
 func parseLocalEndpoint(text string) (string, error) {
 	place, err := parseEndpoint(text)
-	if network, _ := socket.SplitAddress(place); err == nil && place != "" && network == "tcp" && !admin.IsLoopback(place) {
+	network, _ := socket.SplitAddress(place)
+	if err == nil && place != "" && network == "tcp" && !admin.IsLoopback(place) {
 		return "", errors.New("want a loopback address such as 127.0.0.1:6060, since it shows clients and memory")
 	}
 	return place, err

@@ -69,7 +69,8 @@ func TestMetricsCarryTheStatsAndFollowPrometheusConventions(t *testing.T) {
 	times.Counts[0], times.Counts[1], times.Counts[len(times.Counts)-1], times.Sum = 2, 3, 1, 90*time.Second
 	_, body := get(monitoring(status, true), "/metrics")
 	for _, want := range []string{
-		"hsha_connections 3", "hsha_requests_total 7", `hsha_connections_closed_total{cause="normal"} 5`, "hsha_draining 1",
+		"hsha_connections 3", "hsha_requests_total 7",
+		`hsha_connections_closed_total{cause="normal"} 5`, "hsha_draining 1",
 		`hsha_handler_seconds_bucket{le="1.024e-06"} 2`, `hsha_handler_seconds_bucket{le="17.179869184"} 5`,
 		`hsha_handler_seconds_bucket{le="+Inf"} 6`, "hsha_handler_seconds_count 6", "hsha_handler_seconds_sum 90",
 	} {

@@ -123,7 +123,8 @@ func TestBadFileIsNamedWithItsFault(t *testing.T) {
 		{Files{id.CertFile, id.KeyFile, id.KeyFile}, "client-ca", "no PEM certificate"},
 	} {
 		_, err := Load(c.files, zerolog.Nop())
-		if got, ok := errors.AsType[*FileError](err); !ok || got.Role != c.role || !strings.Contains(err.Error(), c.cause) {
+		got, ok := errors.AsType[*FileError](err)
+		if !ok || got.Role != c.role || !strings.Contains(err.Error(), c.cause) {
 			t.Errorf("%+v: got %v, want %q in the %s", c.files, err, c.cause, c.role)
 		}
 	}

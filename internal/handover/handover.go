@@ -39,14 +39,21 @@ func Begin(inherited *process.Inheritance) *Generation {
 // Binary is the path that the program was started by. Symbolic links stay unresolved, so that an upgrade follows
 // one that has been pointed at a new release.
 func Binary() string {
-	path, err := exec.LookPath(os.Args[0])
+	named, err := exec.LookPath(os.Args[0])
 	if err == nil {
-		path, err = filepath.Abs(path)
+		named, err = filepath.Abs(named)
 	}
-	if err != nil {
-		path, _ = os.Executable() // if this fails too, so will the upgrade, and say so
+	// The first argument is only a convention, and may name another program or none.
+	if running, unknown := os.Executable(); unknown == nil && (err != nil || !sameFile(named, running)) {
+		return running
 	}
-	return path
+	return named
+}
+
+func sameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
 }
 
 // Ready announces that this generation serves.

@@ -126,8 +126,8 @@ func (s Socket) fits(wanted Address) bool {
 	if s.Kind != wanted.Kind {
 		return false
 	}
-	everywhere := strings.HasPrefix(wanted.Place, ":")
-	return s.Place == wanted.Place || everywhere && (s.Place == "[::]"+wanted.Place || s.Place == "0.0.0.0"+wanted.Place)
+	host, sameEnd := strings.CutSuffix(s.Place, wanted.Place)
+	return sameEnd && (host == "" || host == "[::]" || host == "0.0.0.0") // systemd spells out what :port means
 }
 
 func open(address Address) (Socket, error) {

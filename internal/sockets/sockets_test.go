@@ -23,7 +23,8 @@ func accepts(network, address string) bool {
 }
 
 func TestInheritedSocketsAreMatchedByKindAndOrderAndTheRestAreClosed(t *testing.T) {
-	stream, admin, packet := Address{Stream, "127.0.0.1:0"}, Address{Admin, "127.0.0.1:0"}, Address{Packet, "127.0.0.1:0"}
+	const place = "127.0.0.1:0"
+	stream, admin, packet := Address{Stream, place}, Address{Admin, place}, Address{Packet, place}
 	path := filepath.Join(t.TempDir(), "s")
 	old := mustOpen(t, nil, admin, stream, stream, packet, Address{Stream, "unix:" + path})
 	set := mustOpen(t, old, stream, stream, packet, admin)

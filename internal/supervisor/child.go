@@ -57,7 +57,7 @@ func (c *Child) Share(listener sockets.Listener) sockets.Listener {
 // the parent's pid may be 1 all along, and the parent-death signal follows a thread, not the process.
 func (c *Child) Obey(servers admin.Source) {
 	defer c.drain()
-	c.sharer.rejoin(monotonic())
+	c.sharer.MayAccept() // which tells the siblings that this process is there
 	for orders := json.NewDecoder(c.conn); ; {
 		var o order
 		if orders.Decode(&o) != nil {

@@ -143,7 +143,12 @@ func (m *Master) supervise(slot int, c *child) {
 		if time.Since(born) >= steadyAge {
 			backoff = firstBackoff
 		}
-		log.Error().Int("child", c.Pid).Str("cause", c.Ending()).Stringer("restart_in", backoff).Msg("process ended")
+		level := zerolog.ErrorLevel
+		if c.ExitCode() == 0 { // it was told to stop, perhaps by a signal that this process is about to see too
+			level = zerolog.InfoLevel
+		}
+		log.WithLevel(level).Int("child", c.Pid).Str("cause", c.Ending()).Stringer("restart_in", backoff).
+			Msg("process ended")
 		for c = nil; c == nil; {
 			select {
 			case <-m.restarting.Done():

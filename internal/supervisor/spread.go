@@ -15,8 +15,11 @@ const (
 	patience = 10 * time.Millisecond
 	// probation is how long that sibling is then not waited for. It bounds the time lost to one that keeps filling up.
 	probation = 200 * time.Millisecond
-	// maxDebt is the most connections by which one that comes back may catch up.
-	maxDebt = 8
+	// One that comes back may take maxRun connections in a row. It makes up the rest of what it missed, up to maxOwed,
+	// by not counting one accept in every freeEvery.
+	maxRun    = 8
+	maxOwed   = 4096
+	freeEvery = 3
 	// In a burst, whose accepts are less than burstGap apart, a process may lead by an eighth of the burst, up to
 	// maxLead. Strict turns would make every few connections wait for a sibling's timer.
 	burstGap = 10 * time.Millisecond
@@ -77,6 +80,8 @@ type sharer struct {
 	now   func() time.Duration // a clock that all the processes share
 
 	mu         sync.Mutex
+	taken      int64
+	owed       int64
 	burst      int64
 	lastAccept time.Duration
 	// waited is the time refused since any process last accepted, which was when the counts summed to lastTotal.
@@ -135,7 +140,7 @@ func (s *sharer) survey() (lowest, total int64) {
 	return lowest, total
 }
 
-// rejoin forgives most of what this process missed while absent, or it would take everything until it had caught up.
+// rejoin moves most of what this process missed while absent off the board, or it would take everything for a time.
 func (s *sharer) rejoin(now time.Duration) {
 	until := s.board.get(s.slot, absentWord)
 	if until == 0 {
@@ -145,7 +150,10 @@ func (s *sharer) rejoin(now time.Duration) {
 	for slot := range s.board.slots() {
 		highest = max(highest, s.board.get(slot, acceptedWord))
 	}
-	s.board.set(s.slot, acceptedWord, max(s.board.get(s.slot, acceptedWord), highest-maxDebt))
+	if missed := highest - maxRun - s.board.get(s.slot, acceptedWord); missed > 0 {
+		s.owed = min(s.owed+missed, maxOwed)
+		s.board.set(s.slot, acceptedWord, highest-maxRun)
+	}
 	if int64(now) >= until {
 		s.board.set(s.slot, absentWord, 0)
 	}
@@ -161,5 +169,9 @@ func (s *sharer) Accepted() {
 	}
 	s.burst++
 	s.lastAccept = now
+	if s.taken++; s.owed > 0 && s.taken%freeEvery == 0 {
+		s.owed--
+		return
+	}
 	s.board.set(s.slot, acceptedWord, s.board.get(s.slot, acceptedWord)+1)
 }

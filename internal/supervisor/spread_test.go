@@ -85,13 +85,18 @@ func TestVacatedSlotIsNotWaitedFor(t *testing.T) {
 	}
 }
 
-func TestSiblingThatComesBackDoesNotTakeEverything(t *testing.T) {
+func TestSiblingThatComesBackCatchesUpWithoutTakingEverything(t *testing.T) {
 	m := newModel(2)
 	m.unable[1] = true
-	m.arrive(5000)
+	m.arrive(1000)
 	m.unable[1] = false
-	if m.trickle(100, time.Second); m.took[1] < 49 || m.took[1] > 51+maxDebt/2 {
-		t.Errorf("took %v", m.took)
+	if m.trickle(100, time.Second); m.took[0] < 33 {
+		t.Errorf("of the first 100, took %v", m.took)
+	}
+	first := slices.Clone(m.took)
+	m.trickle(10000, time.Second)
+	if lead := 1000 + first[0] + m.took[0] - first[1] - m.took[1]; lead < -1 || lead > 1 {
+		t.Errorf("in the end the counts differ by %d", lead)
 	}
 }
 
