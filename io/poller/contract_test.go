@@ -10,12 +10,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hsha-go/hsha/io/poller"
+	"github.com/hsha-go/hsha/io/uring"
 )
 
 const patience = 10 * time.Second
 
 var pollers = map[string]func() (poller.Poller, error){
 	"epoll": poller.NewEpoll, "poll": poller.NewPoll, "select": poller.NewSelect,
+	"uring": func() (poller.Poller, error) { return uring.Open(0) },
 }
 
 // A subject is a poller under test.
@@ -213,11 +215,13 @@ func TestReusedNumberGetsNoEventsOfTheOldSocket(t *testing.T) {
 	})
 }
 
-func TestClosedDescriptorIsRefused(t *testing.T) {
+func TestClosedDescriptorIsRefusedOrReportedOnce(t *testing.T) {
 	overAllPollers(t, func(s subject) {
-		if err := s.Add(9999, poller.Readable); err == nil {
-			s.Fatal("Add took a closed descriptor")
+		const closed = 9999
+		if s.Add(closed, poller.Readable) == nil {
+			s.expect(poller.Failed, closed)
 		}
+		s.expectSleep()
 	})
 }
 

@@ -86,8 +86,22 @@ func (a Address) raw() (r rawAddress) {
 // LocalAddress is the address that fd is bound to.
 func LocalAddress(fd int) Address { return askAddress(unix.SYS_GETSOCKNAME, fd) }
 
-// PeerAddress is the address that fd is connected to, or the zero Address if the peer has reset.
-func PeerAddress(fd int) Address { return askAddress(unix.SYS_GETPEERNAME, fd) }
+// PeerAddress is the address that fd is connected to, or was until the peer reset.
+func PeerAddress(fd int) Address {
+	if peer := askAddress(unix.SYS_GETPEERNAME, fd); peer.IsIP() {
+		return peer
+	}
+	// Unlike getpeername, SO_PEERNAME outlasts a reset, but it refuses room for more than the address.
+	var raw rawAddress
+	for _, size := range [...]uint32{unix.SizeofSockaddrInet6, unix.SizeofSockaddrInet4} {
+		_, _, errno := unix.RawSyscall6(unix.SYS_GETSOCKOPT, uintptr(fd), unix.SOL_SOCKET, unix.SO_PEERNAME,
+			uintptr(unsafe.Pointer(&raw)), uintptr(unsafe.Pointer(&size)), 0)
+		if errno == 0 {
+			break
+		}
+	}
+	return raw.address()
+}
 
 func askAddress(call uintptr, fd int) Address {
 	var raw rawAddress

@@ -30,8 +30,8 @@ type socketDriver interface {
 	driver
 	// accept calls the listener's admit, accepted and failed.
 	accept(l *listener) (acceptor, error)
-	// reap reports what the kernel has completed since the last turn.
-	reap()
+	// start is called once the hub has its loop.
+	start() error
 }
 
 const memoryPoller = "memory"
@@ -46,6 +46,12 @@ func newBackEnd(name string, h *hub) (poller.Poller, socketDriver, error) {
 		open = poller.NewPoll
 	case "select":
 		open = poller.NewSelect
+	case "uring":
+		d, err := newUringDriver(h)
+		if err != nil {
+			return nil, nil, fmt.Errorf("start poller uring: %w", err)
+		}
+		return d.ring, d, nil
 	case memoryPoller:
 		return memnet.NewPoller(), &memoryDriver{hub: h}, nil
 	default:

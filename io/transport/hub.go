@@ -68,6 +68,9 @@ func newHub(e *Engine, number int) (*hub, error) {
 	}
 	h.sockets = sockets
 	h.loop, err = reactor.New(reactor.Options{Poller: poller, Epoch: e.epoch, EndTurn: h.endTurn})
+	if err == nil {
+		err = sockets.start()
+	}
 	if err != nil {
 		return nil, fmt.Errorf("start reactor: %w", err)
 	}
@@ -104,7 +107,6 @@ func (h *hub) now() session.Time { return h.loop.Now() }
 // endTurn follows the loop's reads and timers with the rest of a turn's work.
 func (h *hub) endTurn() (linger time.Duration) {
 	h.recoverTurn()
-	h.sockets.reap()
 	h.takeResults()
 	h.dispatch()
 	if h.letJobsRun() {

@@ -97,4 +97,4 @@ func (d *memoryDriver) release(c *Conn, reset bool) {
 
 func (*memoryDriver) accept(*listener) (acceptor, error) { return nil, errors.ErrUnsupported }
 
-func (*memoryDriver) reap() {}
+func (*memoryDriver) start() error { return nil }

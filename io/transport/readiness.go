@@ -28,7 +28,7 @@ func (d *readinessDriver) accept(l *listener) (acceptor, error) {
 	return a, nil
 }
 
-func (*readinessDriver) reap() {}
+func (*readinessDriver) start() error { return nil }
 
 func (d *readinessDriver) attach(c *Conn) error {
 	return d.hub.loop.Watch(int(c.fd), reactor.Readable, c)
