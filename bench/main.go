@@ -148,16 +148,24 @@ func (o *options) compare(ctx context.Context, jobs []harness.Job) error {
 		if o.runner.Profile || o.runner.Attach != "" {
 			continue // an observed server is slower, so its figures must not replace honest ones
 		}
-		record.Command = fmt.Sprintf("go run . -w %s -rounds %d -duration %v",
-			record.Workload, o.runner.Rounds, o.runner.Duration)
-		if o.servers != "" {
-			record.Command += " -s '" + o.servers + "'"
-		}
+		record.Command = o.commandFor(job.Workload)
 		if err := record.Save(o.runner.Out); err != nil {
 			return err
 		}
 	}
 	return errors.Join(failures, report.Write(o.runner.Out))
+}
+
+// commandFor is the command that repeats one workload of this run.
+func (o *options) commandFor(workload harness.Workload) string {
+	command := fmt.Sprintf("go run . -w %s -rounds %d -duration %v", workload.Name, o.runner.Rounds, o.runner.Duration)
+	if o.servers != "" {
+		command += " -s '" + o.servers + "'"
+	}
+	if o.levels != nil && workload.Levels != nil {
+		command += " -conns " + strings.ReplaceAll(strings.Trim(fmt.Sprint(o.levels), "[]"), " ", ",")
+	}
+	return command
 }
 
 // show prints a record, and returns an error if any of its trials failed.

@@ -33,28 +33,28 @@ func netcalWorkloads() []harness.Workload {
 func cheapWorkloads() []harness.Workload {
 	single := load.Traffic{Script: calculations(false)}
 	pipelined := load.Traffic{Script: single.Script, Depth: 64}
-	everyKind := "hsha hsha-256 hsha-reserve hshaserver hshaserver-admin net-json" + models + peers + inline
+	everyKind := "hsha hsha-256 hsha-reserve gnet-pool-tuned" + models + peers + inline
 	sweep := func(name string, pinned bool) harness.Workload {
 		return harness.Workload{
 			Name: name, About: "From 1 to 10,000 connections, each with one request in flight.", Pinned: pinned,
 			Servers: strings.Fields("hsha hsha-256 net gnet-pool netpoll floor"),
 			Levels:  []int{1, 2, 4, 8, 32, 100, 256, 1000, 10000}, Stretch: 0.5,
-			Metrics: []report.Metric{harness.Rate, harness.CPUPerRequest, harness.LoadCPU},
+			Metrics: []report.Metric{harness.Rate, harness.CPUPerRequest, harness.Median, harness.LoadCPU},
 			Measure: harness.Steady(0, single),
 		}
 	}
 	return []harness.Workload{{
 		Name: "many", About: "256 connections, each with one request in flight.", Pinned: true,
-		Servers: strings.Fields(everyKind + "gnet-pool-tuned"),
+		Servers: strings.Fields(everyKind),
 		Metrics: byCPU, Measure: harness.Steady(256, single),
 	}, {
 		Name: "many-by-turns", About: "The same as many, where the speed of the load cannot matter.",
 		Pinned: true, ByTurns: true,
-		Servers: strings.Fields("hsha hsha-256 hsha-inline hsha-uring" + peers + inline),
+		Servers: strings.Fields("hsha hsha-inline hsha-uring hshaserver hshaserver-admin" + peers + inline),
 		Metrics: byCPU, Measure: harness.Steady(256, single),
 	}, {
 		Name: "pipelined", About: "64 connections, each with 64 requests in flight.", Pinned: true,
-		Servers: strings.Fields(everyKind + "gnet-pool-tuned"),
+		Servers: strings.Fields(everyKind + "hshaserver hshaserver-admin net-json"),
 		Metrics: byCPU, Measure: harness.Steady(64, pipelined),
 	}, {
 		Name: "lone", About: "One connection with one request in flight.", Stretch: 0.75,
@@ -132,7 +132,8 @@ func measureOverload(t *harness.Trial) (report.Figures, error) {
 	}
 	limit := float64(saturated.Tallies[0].Right) / saturated.Elapsed.Seconds()
 	return withPeakGrowth(t, func() (report.Figures, error) {
-		figures, outcome, err := t.Time(generator, t.Duration, load.Traffic{Conns: conns, Script: script, Rate: 2 * limit})
+		twice := load.Traffic{Conns: conns, Script: script, Rate: 2 * limit}
+		figures, outcome, err := t.Time(generator, t.Duration, twice)
 		if err != nil {
 			return nil, err
 		}

@@ -82,6 +82,9 @@ func (t *Trial) profile() (func() error, error) {
 
 // scrape reads the metrics early enough that even a short trial pays for it once, and then every second.
 func (t *Trial) scrape() (func() error, error) {
+	if err := readMetrics(t.server.admin); err != nil { // the first reading also pays for setting up
+		return nil, err
+	}
 	stop, result := make(chan struct{}), make(chan error, 1)
 	go func() {
 		var err error

@@ -15,7 +15,8 @@ import (
 const preface = `# Benchmark results
 
 Figures are medians over interleaved rounds. Spread is the lowest and highest round. A ratio is the row's median
-divided by that of the floor, or of the best peer that lets a handler block, in the same run.
+divided by that of the floor, or of the best peer that lets a handler block, in the same run. Where the load's
+CPU is near 100%, the server may be faster than its row says.
 `
 
 // Write renders every record in the folder into report.md and its charts.
