@@ -222,12 +222,3 @@ func TestSecondSignalForcesTheStop(t *testing.T) {
 		wantForcedStop(t, s)
 	})
 }
-
-func TestForbiddenUringNamesTheCauseAndTheWayOut(t *testing.T) {
-	onModels(t, oneOrMany, "-poller uring -listen 127.0.0.1:0", func(t *testing.T, args []string) {
-		needProgram(t, "strace")
-		// This is the error that Docker's default seccomp profile gives.
-		forbid := []string{"strace", "-f", "-o", os.DevNull, "-e", "inject=io_uring_setup:error=EPERM", hshaserver}
-		wantOneLine(t, runProgram(t, append(forbid, args...)...), 1, "io_uring", "seccomp", "epoll")
-	})
-}

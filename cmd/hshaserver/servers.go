@@ -86,11 +86,12 @@ func (g *servers) start(s *settings, set sockets.Set, process portion) error {
 	return nil
 }
 
+// explainStart points at -poller, the one setting that can pass every check and still be refused by the kernel.
 func explainStart(s *settings, err error) error {
 	if s.poller == hsha.Epoll {
 		return err
 	}
-	return fmt.Errorf("%s %s: %w", s.named("poller"), s.poller, err)
+	return fmt.Errorf("%s: %w", s.named("poller"), err)
 }
 
 // abandon undoes openServers when the program cannot start after all.
