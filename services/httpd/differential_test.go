@@ -47,8 +47,9 @@ func text(size int) string {
 // describe answers with all that a handler can learn about its request.
 func describe(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
-	_, _ = fmt.Fprintln(w, r.Method, r.URL, r.RequestURI, r.Proto, r.Host, r.Header, r.ContentLength, r.TransferEncoding,
-		r.Close, r.Trailer, r.Pattern, r.PathValue("name"), r.Body == http.NoBody, sha256.Sum256(body), err)
+	_, _ = fmt.Fprintln(w, r.Method, r.URL, r.RequestURI, r.Proto, r.Host, r.Header, r.Close, r.Pattern, r.PathValue("name"))
+	_, _ = fmt.Fprintln(w, r.ContentLength, r.TransferEncoding, r.Trailer, r.Body == http.NoBody)
+	_, _ = fmt.Fprintln(w, sha256.Sum256(body), err)
 }
 
 func comparedHandlers(t *testing.T) http.Handler {
@@ -101,9 +102,9 @@ func randomScript(r *rand.Rand) string {
 func randomRequest(r *rand.Rand) (method, request string) {
 	method = pick(r, "GET", "GET", "HEAD", "POST", "PUT", "OPTIONS")
 	script := "/script?" + randomScript(r)
-	target := pick(r, script, script, script, script, script, script, "/describe/a%2Fb?q=%20", "http://other/describe/x",
-		"/put", "/timed/x", "/proxy/", "/missing", "/files/small.txt", "/files/large", "/files/dir", "/files/dir/",
-		"/a/../files/dir/page.html", "*")
+	target := pick(r, script, script, script, script, script, script, "/describe/a%2Fb?q=%20",
+		"http://other/describe/x", "/put", "/timed/x", "/proxy/", "/missing", "/files/small.txt", "/files/large",
+		"/files/dir", "/files/dir/", "/a/../files/dir/page.html", "*")
 	version := pick(r, "1.1", "1.1", "1.1", "1.0")
 	request = fmt.Sprintf("%s %s HTTP/%s\r\nhost: h\r\n", method, target, version)
 	request += pick(r, "", "", "", "Connection: keep-alive\r\n", "Connection: close\r\n")

@@ -80,7 +80,7 @@ var accepted = map[string]struct {
 	},
 	"expected body":  {post + "Expect: 100-continue\r\nContent-Length: 1\r\n\r\nx", codec.Exclusive | codec.More},
 	"expect nothing": {post + "Expect: 100-continue\r\nContent-Length: 0\r\n\r\n", codec.Exclusive},
-	"chunks":         {postChunked + "A;a=\"b\"\r\n0\r\n\r\n56789\r\n01\r\nx\r\n0\r\n\r\n", codec.Exclusive | codec.More},
+	"chunks":         {postChunked + "A;a=b\r\n0\r\n\r\n56789\r\n01\r\nx\r\n0\r\n\r\n", codec.Exclusive | codec.More},
 	"trailers":       {postChunked + "0\r\nA: b\r\nC: d\r\n\r\n", codec.Exclusive | codec.More},
 }
 

@@ -21,7 +21,7 @@ const patience = 20 * time.Second
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // serve runs h until the test ends, and then requires a clean stop, which a reply that is never done would prevent.
-func serve(t *testing.T, h http.HandlerFunc, settings ...func(*hsha.Server)) (address string) {
+func serve(t testing.TB, h http.HandlerFunc, settings ...func(*hsha.Server)) (address string) {
 	t.Helper()
 	server := NewServer(h)
 	server.Logger = zerolog.Nop()
@@ -45,7 +45,7 @@ func serve(t *testing.T, h http.HandlerFunc, settings ...func(*hsha.Server)) (ad
 	return listener.Addr().String()
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -66,11 +66,11 @@ func await[T any](t *testing.T, c <-chan T) T {
 // A client writes raw requests and parses the responses.
 type client struct {
 	*net.TCPConn
-	t      *testing.T
+	t      testing.TB
 	reader *bufio.Reader
 }
 
-func dial(t *testing.T, address string) *client {
+func dial(t testing.TB, address string) *client {
 	t.Helper()
 	conn, err := net.Dial("tcp", address)
 	must(t, err)

@@ -104,7 +104,8 @@ func TestHeaderValuesCannotSplitTheResponse(t *testing.T) {
 	for _, path := range []string{"/a", "/b"} {
 		const want = "a  Set-Cookie: b    HTTP/1.1 200 OK"
 		response := client.expect(http.StatusOK, path)
-		if h := response.Header; h.Get("Echo") != want || response.Trailer.Get("Late") != want || h["Set-Cookie"] != nil {
+		h := response.Header
+		if h.Get("Echo") != want || response.Trailer.Get("Late") != want || h["Set-Cookie"] != nil {
 			t.Errorf("got %q and trailers %q", h, response.Trailer)
 		}
 	}
@@ -160,19 +161,22 @@ func TestShedRequestGets503(t *testing.T) {
 
 func TestContextEndsWhenTheClientLeaves(t *testing.T) {
 	started, ended := make(chan struct{}), make(chan error)
-	client := dial(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
+	address := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		child, cancel := context.WithCancel(r.Context())
 		defer cancel()
 		gone := w.(http.CloseNotifier).CloseNotify() //nolint:staticcheck // Frameworks still use it.
-		close(started)
+		started <- struct{}{}
 		<-child.Done()
 		<-gone
 		ended <- r.Context().Err()
-	})).send(getPath("/"))
-	await(t, started)
-	must(t, client.Close())
-	if err := await(t, ended); !errors.Is(err, context.Canceled) {
-		t.Errorf("the context ended with %v", err)
+	})
+	for _, request := range []string{getPath("/"), get + "Connection: close\r\n\r\n", postChunked + "1\r\nx\r\n"} {
+		client := dial(t, address).send(request)
+		await(t, started)
+		must(t, client.Close())
+		if err := await(t, ended); !errors.Is(err, context.Canceled) {
+			t.Errorf("%q: the context ended with %v", request, err)
+		}
 	}
 }
 

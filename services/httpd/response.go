@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"slices"
 	"strconv"
+	"sync"
 
 	"github.com/hsha-go/hsha"
 )
@@ -111,6 +113,15 @@ func (w *response) WriteString(s string) (int, error) {
 		}
 	}
 	return len(s), nil
+}
+
+var copyBuffers = sync.Pool{New: func() any { return new([maxHeldBody]byte) }}
+
+// ReadFrom saves io.Copy a buffer for each response.
+func (w *response) ReadFrom(r io.Reader) (int64, error) {
+	buffer := copyBuffers.Get().(*[maxHeldBody]byte)
+	defer copyBuffers.Put(buffer)
+	return io.CopyBuffer(struct{ io.Writer }{w}, r, buffer[:])
 }
 
 func (w *response) held() int { return len(w.out) - w.ready }

@@ -158,6 +158,26 @@ func TestStalledUploadTimesOut(t *testing.T) {
 	dial(t, address).send(postChunked + "5\r\nhe").expectRefusal(errTimeout)
 }
 
+func TestShutdownLetsAnUploadFinish(t *testing.T) {
+	var server *hsha.Server
+	address := serve(t, echo, func(s *hsha.Server) { server = s })
+	idle, uploader := dial(t, address).send(getPath("/")), dial(t, address).send(expectFive)
+	idle.expect(http.StatusOK, "/")
+	uploader.expect(http.StatusContinue, "")
+	stopped := make(chan error, 1)
+	go func() { stopped <- server.Shutdown(t.Context()) }()
+	idle.expectEOF() // So the drain has begun.
+	uploader.send("hello").expect(http.StatusOK, "/hello")
+	uploader.expectEOF()
+	must(t, errors.Join(idle.Close(), uploader.Close(), await(t, stopped)))
+}
+
+func TestBadChunkAfterItsResponseEndsTheConnection(t *testing.T) {
+	client := dial(t, serve(t, func(w http.ResponseWriter, _ *http.Request) { w.(http.Flusher).Flush() }))
+	client.send(postChunked).expect(http.StatusOK, "")
+	client.send("oops\r\n" + getPath("/")).expectEOF()
+}
+
 func proxyTo(t *testing.T, backend http.HandlerFunc) *httputil.ReverseProxy {
 	t.Helper()
 	server := httptest.NewServer(backend)
