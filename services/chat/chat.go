@@ -14,26 +14,27 @@ import (
 	"github.com/hsha-go/hsha/codec"
 )
 
-// MaxMessage is the longest line that a member may send, in bytes.
-const MaxMessage = 4096
+// maxLine is the longest line that a member may send, in bytes.
+const maxLine = 4096
 
 // NewServer returns a chat server with an empty lobby. The caller may set its model, limits, TLS and logger, but not
 // Parallel: a member's lines must take effect in order.
 func NewServer() *hsha.Server {
 	d := newDirectory()
-	return &hsha.Server{
+	srv := &hsha.Server{
 		Codec:   codec.Lines(),
 		Handler: d.handle,
-		OnOpen:  d.welcome,
 		OnDrain: func(_ context.Context, c *hsha.Conn) { _ = c.Send([]byte("* the server is stopping, goodbye")) },
 		OnClose: func(c *hsha.Conn, _ error) { d.remove(hsha.State[member](c)) },
 		OnError: explain,
 	}
+	srv.OnOpen = func(_ context.Context, c *hsha.Conn) error { return d.welcome(c, srv.Limits) }
+	return srv
 }
 
-func (d *directory) welcome(_ context.Context, c *hsha.Conn) error {
+func (d *directory) welcome(c *hsha.Conn, limits hsha.Limits) error {
 	m := hsha.State[member](c)
-	m.conn, m.nick = c, fmt.Sprint(guestPrefix, c.ID())
+	m.conn, m.nick, m.lagAllowed = c, fmt.Sprint(guestPrefix, c.ID()), lagAllowed(limits)
 	// Greeting comes before joining, so that nobody's message can overtake it.
 	greeting := fmt.Appendf(nil, "* welcome, %s: you are in #%s; /help lists the commands", m.nick, lobby)
 	if err := c.Send(greeting); err != nil {

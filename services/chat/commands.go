@@ -25,7 +25,7 @@ func (d *directory) handle(_ context.Context, c *hsha.Conn, line, reply []byte) 
 	line = bytes.TrimPrefix(line, []byte(byteOrderMark))
 	trimmed := bytes.TrimSpace(line)
 	switch {
-	case len(line) > MaxMessage:
+	case len(line) > maxLine:
 		return nil, hsha.ErrFrameTooLarge
 	case len(trimmed) == 0:
 		return nil, nil
@@ -69,10 +69,14 @@ func (d *directory) whisper(from *member, argument string, scratch []byte) error
 	if text == "" {
 		return refusal("usage: /msg NAME TEXT")
 	}
-	message := plaintext.Append(fmt.Appendf(scratch, "private <%s> ", from.nick), []byte(text))
-	if to := d.find(nick); to == nil || to.conn.Send(message) != nil {
+	to := d.find(nick)
+	switch to {
+	case nil:
 		return refusal("not sent: nobody has that name")
+	case from:
+		return refusal("not sent: that is you")
 	}
+	from.tell([]*member{to}, plaintext.Append(fmt.Appendf(scratch, "private <%s> ", from.nick), []byte(text)))
 	return nil
 }
 

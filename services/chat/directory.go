@@ -31,6 +31,9 @@ type member struct {
 	nick string // changed under the room's lock, for those who list the room
 	room *room  // nil until welcomed
 	seat int    // index in the room's members, guarded by its lock
+
+	pacer      pacer
+	lagAllowed int // of those it sends to, in bytes
 }
 
 // A directory finds members and rooms by their names in lower case.

@@ -3,8 +3,6 @@ package chat
 import (
 	"fmt"
 	"sync"
-
-	"github.com/hsha-go/hsha"
 )
 
 // maxAnnounced is the largest room that is told of arrivals, departures and new names. Telling every room would make
@@ -46,25 +44,14 @@ func (r *room) rename(m *member, nick string) {
 func (r *room) say(from *member, message []byte) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.broadcast(from, message)
+	from.tell(r.members, message)
 }
 
-// announce and broadcast need the lock.
+// announce needs the lock.
 func (r *room) announce(about *member, news string) {
 	if len(r.members) <= maxAnnounced {
-		r.broadcast(about, fmt.Appendf(nil, "#%s * %s %s", r.name, about.nick, news))
+		about.tell(r.members, fmt.Appendf(nil, "#%s * %s %s", r.name, about.nick, news))
 	}
-}
-
-func (r *room) broadcast(from *member, message []byte) {
-	// Lines can frame any message, so this cannot fail.
-	_ = hsha.Broadcast(message, func(yield func(*hsha.Conn) bool) {
-		for _, m := range r.members {
-			if m != from && !yield(m.conn) {
-				return
-			}
-		}
-	})
 }
 
 func (r *room) appendMembers(dst []byte) []byte {
