@@ -46,6 +46,14 @@ func Broadcast(message []byte, to iter.Seq[*Conn]) error {
 	return nil
 }
 
+// Backlog is how far behind on pushes the peer is, in the bytes that count against [Limits.MaxPending].
+// It is 0 once the connection is closing.
+func (c *Conn) Backlog() int { return c.inner().Backlog() }
+
+// Pause lets a handler slow its peer down without holding a worker: none of the connection's later requests starts
+// for d. Replies and pushes still flow, and [Server.Shutdown] ends the pause.
+func (c *Conn) Pause(d time.Duration) { c.inner().Pause(d) }
+
 // Close stops reading, answers the requests already read, flushes and closes. It does not wait.
 // A handler that wants no later request to run returns [ErrClose] instead.
 func (c *Conn) Close() { c.inner().Close() }

@@ -137,7 +137,8 @@ func (s *Server) Serve(listener net.Listener) error {
 
 // ServePacket answers the datagrams of a UDP socket, and otherwise behaves as [Server.Serve]. Each datagram is one
 // request and each reply one datagram; the codec and the open, drain and close hooks are not used. One sender's
-// datagrams share a [Conn] and are handled in order. Those that arrive past a limit are dropped and counted.
+// datagrams share a [Conn] and are handled in order, and a failure costs only its own. Those that arrive past a
+// limit are dropped and counted.
 func (s *Server) ServePacket(conn net.PacketConn) error {
 	engine, err := s.start(nil)
 	if err != nil {

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"math/bits"
 	"slices"
 	"sync"
 
@@ -9,7 +10,8 @@ import (
 )
 
 const (
-	maxBatch = 4096
+	maxBatchBits = 12
+	maxBatch     = 1 << maxBatchBits
 	// requestSize and batchOverhead are charged beside the payload, so that empty requests are not free.
 	requestSize   = 16
 	batchOverhead = 128
@@ -37,49 +39,66 @@ type batch struct {
 	charged  int
 }
 
-var batchPool = sync.Pool{New: func() any { return new(batch) }}
+// batchPools[i] holds batches with room for 1<<i requests.
+var batchPools [maxBatchBits + 1]sync.Pool
 
-func newBatch(kind Kind) *batch {
-	b := batchPool.Get().(*batch)
-	b.kind = kind
+func poolFor(requests int) int { return bits.Len(uint(requests - 1)) }
+
+func emptyBatch(room int) *batch {
+	class := poolFor(room)
+	if b, ok := batchPools[class].Get().(*batch); ok {
+		return b
+	}
+	return &batch{requests: make([]Request, 0, 1<<class)}
+}
+
+func newBatch(kind Kind, requests []Request) *batch {
+	b := emptyBatch(len(requests))
+	b.kind, b.requests = kind, append(b.requests, requests...)
 	return b
 }
 
-// queueGathered makes the scan's requests wait for a job.
 func (s *Session) queueGathered(now Time) {
+	if len(s.env.scan.gathered) > 0 {
+		s.queueGatheredWith(nil, now)
+	}
+}
+
+// queueGatheredWith makes the scan's requests wait for a job. If there is a body, there is just one.
+func (s *Session) queueGatheredWith(body *Body, now Time) {
 	sc := &s.env.scan
-	b := sc.batch
-	if b == nil {
+	requests := sc.gathered
+	sc.gathered = requests[:0]
+	data := sc.data[sc.from:][:requests[len(requests)-1].end]
+	if body == nil && s.joinLast(requests, data) {
 		return
 	}
-	sc.batch = nil
-	data := sc.data[sc.from:][:b.requests[len(b.requests)-1].end]
-	switch {
-	case s.joinLast(b, data):
-		b.recycle()
-		return
-	case sc.kept && len(data) >= largeFrame:
+	b := newBatch(Requests, requests)
+	if b.body = body; sc.kept && len(data) >= largeFrame {
 		sc.kept = false
 		b.buffer, b.data = s.takeKept(), data
-	default:
+	} else {
 		b.buffer = buffer.Copy(data)
 		b.data = b.buffer.B
 	}
 	s.queue(b, now)
 }
 
-// joinLast adds b's requests to the last waiting batch, so that a backlog of small reads becomes one job.
-func (s *Session) joinLast(b *batch, data []byte) bool {
+// joinLast adds requests to the last waiting batch, so that a backlog of small reads becomes one job.
+func (s *Session) joinLast(requests []Request, data []byte) bool {
 	waiting := &s.work.waiting
-	if waiting.Len() == 0 || s.env.ExactArrival || b.body != nil {
+	if waiting.Len() == 0 || s.env.ExactArrival {
 		return false
 	}
 	last := waiting.At(waiting.Len() - 1)
-	size := len(last.data) + len(data)
-	if last.kind != Requests || last.body != nil || size >= largeFrame || len(last.requests)+len(b.requests) > maxBatch {
+	count := len(last.requests) + len(requests)
+	if last.kind != Requests || last.body != nil || len(last.data)+len(data) >= largeFrame || count > maxBatch {
 		return false
 	}
-	for _, request := range b.requests {
+	if count > cap(last.requests) {
+		last.growRequests(count)
+	}
+	for _, request := range requests {
 		request.start += uint32(len(last.data))
 		request.end += uint32(len(last.data))
 		last.requests = append(last.requests, request)
@@ -90,9 +109,16 @@ func (s *Session) joinLast(b *batch, data []byte) bool {
 	return true
 }
 
+// growRequests trades slices with a larger batch from the pool.
+func (b *batch) growRequests(count int) {
+	larger := emptyBatch(count)
+	b.requests, larger.requests = append(larger.requests, b.requests...), b.requests
+	larger.recycle()
+}
+
 func (s *Session) queueFailure(err error, tag codec.Tag, now Time) {
-	b := newBatch(Failure)
-	b.err, b.requests = err, append(b.requests, Request{Tag: tag})
+	b := newBatch(Failure, []Request{{Tag: tag}})
+	b.err = err
 	s.queue(b, now)
 }
 
@@ -122,13 +148,8 @@ func (s *Session) releaseIfSpent(b *batch) {
 }
 
 func (b *batch) recycle() {
-	const keptRequests = 128 // half the allowance
-	requests := b.requests[:0]
-	if cap(requests) > keptRequests {
-		requests = nil
-	}
-	*b = batch{requests: requests}
-	batchPool.Put(b)
+	*b = batch{requests: b.requests[:0]}
+	batchPools[poolFor(cap(b.requests))].Put(b)
 }
 
 // dropWaiting gives up the requests that no job has.

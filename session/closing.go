@@ -28,6 +28,7 @@ func (s *Session) EndInput(cause error) {
 // With asEOF, the input counts as ended, so a half-read frame is decoded instead of discarded.
 func (s *Session) Drain(now Time, asEOF bool) {
 	s.busy().stopping = true
+	s.work.timing.delayDue = 0
 	switch s.state {
 	case Open:
 		s.work.owedHooks |= s.env.Hooks & DrainHook

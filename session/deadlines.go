@@ -25,6 +25,7 @@ type timing struct {
 	lastOutput Time // when the peer was last seen to take output
 	sampleDue  Time
 	lingerDue  Time
+	delayDue   Time // no request starts until then
 	queued     int  // in the kernel at the last sample, or -1
 	paused     bool // since pausedAt
 	backlogged bool // output is waiting for the peer
@@ -46,6 +47,19 @@ func (s *Session) setHeartbeat(interval time.Duration, now Time) {
 		s.beat = &heartbeat{interval: interval}
 		s.beat.renew(s.readingTime(now))
 	}
+}
+
+func (s *Session) delay(d time.Duration, now Time) {
+	if d > 0 && s.state <= Draining && !s.busy().stopping {
+		s.work.timing.delayDue = max(s.work.timing.delayDue, later(now, d))
+	}
+}
+
+func (s *Session) delayDeadline() Time {
+	if s.work != nil && s.work.timing.delayDue != 0 {
+		return s.work.timing.delayDue
+	}
+	return Never
 }
 
 // readingTime stands still during a pause; its end then moves the due times on.
@@ -120,7 +134,7 @@ func (s *Session) deadline() Time {
 	if s.work == nil && s.beat == nil && s.env.IdleTimeout == 0 {
 		return Never
 	}
-	return min(s.frameDeadline(), s.beatDeadline(), s.idleDeadline(), s.sampleDeadline())
+	return min(s.frameDeadline(), s.beatDeadline(), s.idleDeadline(), s.sampleDeadline(), s.delayDeadline())
 }
 
 func (s *Session) frameDeadline() Time {
@@ -159,6 +173,8 @@ func (s *Session) Due(now Time) bool { return now >= s.deadline() }
 // Tick acts on the deadlines that have passed. It is told how much output the kernel holds unacknowledged.
 func (s *Session) Tick(now Time, queued int) {
 	switch {
+	case now >= s.delayDeadline():
+		s.work.timing.delayDue = 0
 	case now >= s.sampleDeadline() && s.state == Lingering:
 		s.tickLinger(now, queued)
 	case now >= s.sampleDeadline():

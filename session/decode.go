@@ -11,10 +11,11 @@ import (
 type scan struct {
 	input codec.Input
 	data  []byte
-	from  int    // where the gathered requests begin
-	at    int    // where the next frame begins
-	batch *batch // the gathered requests, with offsets counted from `from`
-	kept  bool   // data lies in the session's kept buffer
+	from  int // where the gathered requests begin
+	at    int // where the next frame begins
+	// gathered is the requests that are not in a batch yet, with offsets counted from `from`.
+	gathered []Request
+	kept     bool // data lies in the session's kept buffer
 }
 
 // decode turns the frames at the start of data into waiting requests, and returns how many bytes it used.
@@ -83,16 +84,16 @@ func (sc *scan) fits(frame codec.Frame) bool {
 
 // gather adds an ordinary request and returns how many there are.
 func (sc *scan) gather(frame codec.Frame) int {
-	if sc.batch == nil {
-		sc.batch, sc.from = newBatch(Requests), sc.at
+	if len(sc.gathered) == 0 {
+		sc.from = sc.at
 	}
-	b, offset := sc.batch, sc.at-sc.from
-	b.requests = append(b.requests, Request{
+	offset := sc.at - sc.from
+	sc.gathered = append(sc.gathered, Request{
 		start: uint32(offset + frame.Start), end: uint32(offset + frame.End),
 		Tag: frame.Tag, exclusive: frame.Flags&codec.Exclusive != 0,
 	})
 	sc.at += frame.Size
-	return len(b.requests)
+	return len(sc.gathered)
 }
 
 func (s *Session) awaitRest(now Time) {
@@ -130,9 +131,8 @@ func (s *Session) takeSpecial(frame codec.Frame, err error, now Time) {
 		sc.gather(frame)
 		if frame.Flags&codec.More != 0 {
 			w.body = newBody()
-			sc.batch.body = w.body
 		}
-		s.queueGathered(now)
+		s.queueGatheredWith(w.body, now)
 	}
 	w.lastBody = w.lastBody || frame.Flags&codec.Last != 0
 	if frame.Flags&codec.More == 0 {

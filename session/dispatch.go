@@ -57,7 +57,7 @@ func (s *Session) nextRequests() *Job {
 		requests = requests[:1]
 	}
 	exclusive := b.kind == Failure || s.env.Parallel > 1 && anyExclusive(requests)
-	if room <= 0 && !w.deaf || exclusive && len(w.running) > 0 {
+	if room <= 0 && !w.deaf || w.timing.delayDue != 0 || exclusive && len(w.running) > 0 {
 		return nil
 	}
 	job := s.start(b.kind, exclusive)
@@ -88,7 +88,7 @@ func (s *Session) start(kind Kind, exclusive bool) *Job {
 // NeedsReview reports whether a job of several requests is out.
 func (s *Session) NeedsReview() bool { return s.work != nil && s.work.recallable != nil }
 
-// Review is due a [Slice] after a job of several requests is handed out or reports JobStarted, and again for as long
+// Review is due a [Slice] after a job of several requests is handed out or posts its Nudge, and again for as long
 // as it returns true. From a job that has run that long it takes the finished replies and the unstarted requests.
 func (s *Session) Review(now Time) (again bool) {
 	if !s.NeedsReview() {

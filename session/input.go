@@ -29,6 +29,7 @@ type intake struct {
 	admits    admission
 	reserve   reserveUse
 	undecoded bool // kept may hold whole frames, which a limit kept from being decoded
+	prepaid   bool // kept was charged before memory got tight
 	lastBody  bool // no request follows the body
 	eof       bool
 }
@@ -108,7 +109,7 @@ func (s *Session) keep(data []byte) {
 		grown := buffer.Get(s.keptCapacity(len(old), len(data)))
 		grown.B = append(grown.B, old...)
 		s.dropKept()
-		w.kept = grown
+		w.kept, w.prepaid = grown, !s.env.Account.tight()
 		s.env.Account.add(grown.Cap(), 0)
 	}
 	w.kept.B = append(w.kept.B, data...)

@@ -82,7 +82,7 @@ type hole struct {
 
 var jobPool = sync.Pool{New: func() any { return new(Job) }}
 
-// Begin reports whether the job should run, and whether to post JobStarted first. JobDone is due either way.
+// Begin reports whether the job should run, and whether to post a Nudge first. JobDone is due either way.
 func (j *Job) Begin(now Time) (run, post bool) {
 	j.Started = now
 	word := j.progress.Or(started)

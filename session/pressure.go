@@ -62,8 +62,8 @@ func (s *Session) roomForFrame(partial int) int {
 // roomPastAllowance lets a large frame go on while memory is tight.
 func (s *Session) roomPastAllowance() int {
 	w := s.work
-	if spare := cap(w.kept.B) - len(w.kept.B); spare > 0 {
-		return min(spare, MaxRead) // it is paid for already
+	if spare := cap(w.kept.B) - len(w.kept.B); spare > 0 && w.prepaid {
+		return min(spare, MaxRead)
 	}
 	if w.reserve == noReserve && s.WantsReserve() && s.env.Account.Budget.reserved.CompareAndSwap(false, true) {
 		w.reserve, w.timing.reservedAt = reserveReading, w.timing.lastInput

@@ -27,6 +27,9 @@ func (b *Backlog) Admit(message *buffer.Buffer, limit int, budget *Budget) bool 
 	return true
 }
 
+// Bytes is the backlog now.
+func (b *Backlog) Bytes() int { return int(b.bytes.Load()) }
+
 // Share charges a framed, non-empty message once, however many peers it goes to. The caller is its first holder.
 func (b *Budget) Share(message *buffer.Buffer) {
 	message.Holders.Store(1)
@@ -50,7 +53,10 @@ func (s *Session) push(message *buffer.Buffer, backlog *Backlog) {
 	w := s.busy()
 	last := w.replies.tail
 	if last == nil || last.backlog == nil {
-		last = &reply{backlog: backlog, finished: true}
+		if last = &w.pushes; last.listed {
+			last = new(reply)
+		}
+		*last = reply{backlog: backlog, finished: true}
 		w.replies.insert(last, nil)
 	}
 	last.addChunk(message)

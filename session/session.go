@@ -84,6 +84,7 @@ type work struct {
 	recallable   *Job // the running job of several requests, if any; always the latest started
 	deferred     int
 	owedHooks    Kind
+	pushes       reply // spares most pushes an allocation
 	replies      replyList
 	timing       timing
 	cause        error
@@ -150,7 +151,7 @@ func (w *work) hasWaiting() bool { return w.front != nil || w.waiting.Len() > 0 
 
 func (w *work) isIdle() bool {
 	return w.replies.head == nil && w.requestBytes == 0 && len(w.running) == 0 && w.owedHooks == 0 &&
-		!w.midFrame() && w.body == nil && !w.deaf && !w.lent && !w.timing.backlogged
+		!w.midFrame() && w.body == nil && !w.deaf && !w.lent && !w.timing.backlogged && w.timing.delayDue == 0
 }
 
 // rest gives up the work, keeping only its slices for the next session.
@@ -228,7 +229,7 @@ type EventKind uint8
 
 // The kinds of event, with the field that each one sets.
 const (
-	JobStarted   EventKind = iota // only when [Job.Begin] asks for it
+	Nudge        EventKind = iota // asks only to be looked at
 	JobDone                       // Job
 	ReplyWritten                  // Reply and Data
 	ReplyDone                     // Reply, and Data unless it is empty
@@ -237,6 +238,7 @@ const (
 	CloseAsked
 	AbortAsked   // Err
 	HeartbeatSet // Interval
+	DelayAsked   // Interval
 )
 
 // An Event is news from another goroutine.
@@ -253,7 +255,7 @@ type Event struct {
 // Apply takes in an event, in any state. The event's Job must not be used afterwards.
 func (s *Session) Apply(event *Event, now Time) {
 	switch event.Kind {
-	case JobStarted:
+	case Nudge:
 	case JobDone:
 		s.complete(event.Job, now)
 	case ReplyWritten:
@@ -270,5 +272,7 @@ func (s *Session) Apply(event *Event, now Time) {
 		s.Abort(event.Err)
 	case HeartbeatSet:
 		s.setHeartbeat(event.Interval, now)
+	case DelayAsked:
+		s.delay(event.Interval, now)
 	}
 }

@@ -49,7 +49,7 @@ func (c *simConn) work() bool {
 	}
 	run, announce := job.Begin(c.w.now)
 	if announce {
-		c.post(Event{Kind: JobStarted})
+		c.post(Event{Kind: Nudge})
 	}
 	if !run {
 		c.endJob(job)

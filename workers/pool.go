@@ -26,6 +26,7 @@ const (
 // way, so a slow job holds up no other; but no more than one, so cheap jobs do not wake the whole pool.
 type Pool struct {
 	pond   pond.Pool
+	tasks  sync.WaitGroup
 	size   int
 	budget *session.Budget
 
@@ -34,6 +35,7 @@ type Pool struct {
 	reactorThread atomic.Int64
 
 	waiting atomic.Int32 // the queue's length, for lingering workers
+	holding atomic.Bool
 	linger  atomic.Bool
 
 	mu       sync.Mutex
@@ -79,10 +81,14 @@ func (p *Pool) SetLinger(linger bool) {
 	}
 }
 
+// Holding reports whether a choked budget has held a job back since the last Resume.
+func (p *Pool) Holding() bool { return p.holding.Load() }
+
 // Resume starts the jobs that a choked budget held back, if it is choked no more. With anyway, those queued now start
 // whatever the budget says.
 func (p *Pool) Resume(anyway bool) {
 	p.mu.Lock()
+	p.holding.Store(false)
 	if anyway {
 		p.unchoked = min(p.queue.Len(), max(p.size, 1))
 	}
@@ -154,11 +160,21 @@ func (p *Pool) Stop() {
 	}
 	p.parked = nil
 	p.mu.Unlock()
-	p.pond.StopAndWait()
+	// pond's goroutines end with their tasks. Its own Stop would wait on a global pool, which testing/synctest forbids.
+	p.tasks.Wait()
 }
 
 func (p *Pool) canStart() bool {
-	return p.queue.Len() > 0 && (p.unchoked > 0 || !p.budget.Choked())
+	if p.queue.Len() == 0 {
+		return false
+	}
+	if p.unchoked > 0 || !p.budget.Choked() {
+		return true
+	}
+	if !p.holding.Swap(true) { // some reactor must see it, even if the budget is free again by then
+		p.queue.At(0).Owner.(Conn).Post(session.Event{Kind: session.Nudge})
+	}
+	return false
 }
 
 func (p *Pool) take() *session.Job {
@@ -184,8 +200,9 @@ func (p *Pool) recruitAndUnlock() {
 	default:
 		p.seated++
 		p.coming++
+		p.tasks.Add(1)
 		p.mu.Unlock()
-		_ = p.pond.Go(p.work) // its queue is unbounded, and it stops only when no job is out
+		_ = p.pond.Go(p.work) // its queue is unbounded, and it is never stopped
 	}
 }
 
@@ -199,6 +216,7 @@ func (p *Pool) work() {
 			p.leave(w)
 			p.recruitAndUnlock()
 		}
+		p.tasks.Done()
 	}()
 	p.mu.Lock()
 	p.coming--

@@ -43,7 +43,7 @@ func (r *runner) run(job *session.Job) {
 		return
 	}
 	if announce {
-		r.conn.Post(session.Event{Kind: session.JobStarted})
+		r.conn.Post(session.Event{Kind: session.Nudge})
 	}
 	switch {
 	case job.Kind == session.Failure:
@@ -69,6 +69,9 @@ func (r *runner) complete() {
 	if r.ctx != nil {
 		r.ctx.runner = nil
 		r.conn.Link().spare.Store(r.ctx)
+	}
+	if link := r.conn.Link(); link.halted.Load() {
+		link.halted.Store(false)
 	}
 	r.large.Release()
 	job, conn := r.job, r.conn

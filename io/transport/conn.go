@@ -93,6 +93,20 @@ func (c *Conn) SetHeartbeat(interval time.Duration) {
 	c.Post(session.Event{Kind: session.HeartbeatSet, Interval: interval})
 }
 
+// Pause delays the connection's next request.
+func (c *Conn) Pause(d time.Duration) {
+	c.Post(session.Event{Kind: session.DelayAsked, Interval: d})
+	c.link.Halt()
+}
+
+// Backlog is the pushed bytes that are not written yet.
+func (c *Conn) Backlog() int {
+	if c.mute.Load() {
+		return 0
+	}
+	return c.backlog.Bytes()
+}
+
 // Send pushes one message.
 func (c *Conn) Send(message []byte) error {
 	b := Broadcast{message: message}

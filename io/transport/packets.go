@@ -10,6 +10,7 @@ import (
 	"github.com/hsha-go/hsha/io/reactor"
 	"github.com/hsha-go/hsha/io/socket"
 	"github.com/hsha-go/hsha/session"
+	"github.com/hsha-go/hsha/workers"
 )
 
 const (
@@ -48,6 +49,7 @@ func (h *hub) listenPackets(original net.PacketConn) (*packetDriver, error) {
 	config.Codec = codec.LengthPrefixed(lengthSize, binary.NativeEndian)
 	config.Hooks, config.IdleTimeout = 0, senderTimeout
 	service.Codec, service.StreamWindow = config.Codec, 0
+	service.OnError = stayOpen(service.OnError)
 	d := &packetDriver{
 		original: original, fd: fd, reader: new(socket.PacketReader),
 		senders: map[socket.Route]*Conn{}, routes: map[*Conn]socket.Route{},
@@ -58,6 +60,19 @@ func (h *hub) listenPackets(original net.PacketConn) (*packetDriver, error) {
 		return nil, err
 	}
 	return d, nil
+}
+
+type errorHook = func(c workers.Conn, err error, request, reply []byte) ([]byte, bool)
+
+// stayOpen keeps one failed datagram from costing those behind it, which have nothing to do with it.
+func stayOpen(onError errorHook) errorHook {
+	return func(c workers.Conn, err error, request, reply []byte) ([]byte, bool) {
+		if onError == nil {
+			return nil, true
+		}
+		reply, _ = onError(c, err, request, reply)
+		return reply, true
+	}
 }
 
 func (d *packetDriver) readable() {

@@ -22,7 +22,6 @@ const (
 type reclaimer struct {
 	starved      fifo.Queue[*Conn] // paused while memory was tight, oldest first
 	reclaimTimer *reactor.Timer
-	holdingJobs  bool // the pool may be holding jobs back
 }
 
 func (h *hub) noteStarved(c *Conn) {
@@ -35,9 +34,9 @@ func (h *hub) noteStarved(c *Conn) {
 // easeMemory ends each turn by waking whatever the memory freed in it lets go on.
 func (h *hub) easeMemory() {
 	budget := h.engine.budget
-	if choked := budget.Choked(); choked != h.holdingJobs {
-		h.holdingJobs, h.wokeOthers = choked, true
+	if h.pool.Holding() && !budget.Choked() {
 		h.pool.Resume(false)
+		h.wokeOthers = true
 	}
 	if h.starved.Len() > 0 && budget.Relieved() {
 		h.wakeStarved()
@@ -47,7 +46,7 @@ func (h *hub) easeMemory() {
 		}
 	}
 	// Other reactors and the workers charge and free memory too, and only the timer notices that.
-	if h.starved.Len() > 0 || h.holdingJobs || h.pool.Waiting() > 0 && budget.Tight() || budget.Exhausted() {
+	if h.starved.Len() > 0 || h.pool.Holding() || budget.Exhausted() {
 		h.reclaimTimer.DueBy(h.now() + reclaimPeriod)
 	}
 }
@@ -74,7 +73,6 @@ func (h *hub) reclaim() {
 	budget := h.engine.budget
 	if !budget.Tight() {
 		h.wakeStarved()
-		h.pool.Resume(false)
 		return
 	}
 	h.starved.Keep(func(c *Conn) bool {
@@ -83,9 +81,8 @@ func (h *hub) reclaim() {
 		}
 		return c.session.Paused()
 	})
-	urgent := budget.Exhausted() || budget.Choked() && h.pool.Waiting() > 0
+	urgent := budget.Exhausted() || budget.Choked() && h.pool.Holding()
 	if !urgent && h.oldestWanting() == nil {
-		h.pool.Resume(false)
 		return
 	}
 	patience := hoardPatience
