@@ -78,17 +78,32 @@ var streamCases = []struct {
 	want        []string
 }{
 	{"counted with newlines", count("<13>a\nb\r\n\x00c") + count("<13>d"), false, []string{"<13>a\nb\r\n\x00c", "<13>d"}},
-	{"counted with an ending", count("<13>a\n") + count("<13>b") + "\n" + count("<13>c"), false, []string{"<13>a", "<13>b", "<13>c"}},
-	{"counted without a priority", count("<13>a") + count("junk") + count("<13>b"), false, []string{"<13>a", "junk", "<13>b"}},
+	{
+		"counted with an ending", count("<13>a\n") + count("<13>b") + "\n" + count("<13>c"), false,
+		[]string{"<13>a", "<13>b", "<13>c"},
+	},
+	{
+		"counted without a priority", count("<13>a") + count("junk") + count("<13>b"), false,
+		[]string{"<13>a", "junk", "<13>b"},
+	},
 	{"counted and cut off", "20 <13>abc", true, []string{"<13>abc…"}},
 	{"each ending", "a\nb\r\nc\x00d\x00\ne\n", false, []string{"a", "b", "c", "d", "e"}},
 	{"ended by EOF", "a\nb", true, []string{"a", "b"}},
 	{"not ended yet", "a\nb", false, []string{"a"}},
 	{"blank lines", "\n\r\n\x00a\n\n", true, []string{"a"}},
-	{"numbers", "2026 was good\n2026-01-02 x\n2026 <b>\n3 apples\n7\n", false, []string{"2026 was good", "2026-01-02 x", "2026 <b>", "3 apples", "7"}},
-	{"a year after a count", count("<13>a") + "2026 was good\n3 apples\n", false, []string{"<13>a", "2026 was good", "3 apples"}},
+	{
+		"numbers", "2026 was good\n2026-01-02 x\n2026 <b>\n3 apples\n7\n", false,
+		[]string{"2026 was good", "2026-01-02 x", "2026 <b>", "3 apples", "7"},
+	},
+	{
+		"a year after a count", count("<13>a") + "2026 was good\n3 apples\n", false,
+		[]string{"<13>a", "2026 was good", "3 apples"},
+	},
 	{"at the limit", longest + "\r\n" + count(longest) + longest, true, []string{longest, longest, longest}},
-	{"one past the limit", longest + "y\n" + count(longest+"y") + "b\n", false, []string{longest + "…", longest + "…", "b"}},
+	{
+		"one past the limit", longest + "y\n" + count(longest+"y") + "b\n", false,
+		[]string{longest + "…", longest + "…", "b"},
+	},
 	{"a CR past the limit", longest + "\ry\nb\n", false, []string{longest + "…", "b"}},
 	{"a long line", "a\n" + longest + strings.Repeat("y", 9999) + "\nb\n", false, []string{"a", longest + "…", "b"}},
 	{"a long count", "a\n" + count(longest+tail) + "b\n", false, []string{"a", longest + "…", "b"}},
@@ -146,10 +161,16 @@ var relpCases = []struct {
 	want        []string
 	err         error
 }{
-	{"a session", "1 open 3 a\nb\n2 syslog 4 <1>m\n3 close 0\n", []string{"1|open|a\nb", "2|syslog|<1>m", "3|close|"}, nil},
+	{
+		"a session", "1 open 3 a\nb\n2 syslog 4 <1>m\n3 close 0\n",
+		[]string{"1|open|a\nb", "2|syslog|<1>m", "3|close|"}, nil,
+	},
 	{"a space after no data", "999999999 close 0 \n", []string{"999999999|close|"}, nil},
 	{"at the limit", "1 syslog " + count(longest) + "\n", []string{"1|syslog|" + longest}, nil},
-	{"too long", "1 syslog " + count(longest+tail) + "\n2 close 0\n", []string{"1|syslog|" + longest + "…", "2|close|"}, nil},
+	{
+		"too long", "1 syslog " + count(longest+tail) + "\n2 close 0\n",
+		[]string{"1|syslog|" + longest + "…", "2|close|"}, nil,
+	},
 	{"cut off", "1 syslog 1 a\n2 syslog 5 ab", []string{"1|syslog|a"}, nil},
 	{"a wrong length", "1 syslog 1 a\n2 syslog 1 abc\n", []string{"1|syslog|a"}, ErrNotRELP},
 	{"plain syslog", "<13>hello\n", nil, ErrNotRELP},

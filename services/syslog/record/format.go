@@ -62,9 +62,10 @@ var colours = [...]string{
 	Warning: "\x1b[33m", Notice: "\x1b[36m", Info: "\x1b[32m", Debug: "\x1b[2m",
 }
 
+// appendText escapes only Data and Message, since a Record's other fields are printable.
 func (f *Formatter) appendText(dst []byte, r *Record) []byte {
 	dst = append(f.time.append(dst, r.Time), ' ')
-	dst = append(plaintext.Append(dst, r.Host), ' ')
+	dst = append(append(dst, r.Host...), ' ')
 	if f.Format == Coloured {
 		dst = append(dst, colours[r.Severity%8]...)
 	}
@@ -77,9 +78,9 @@ func (f *Formatter) appendText(dst []byte, r *Record) []byte {
 	if len(r.App) == 0 {
 		dst = append(dst, '-')
 	}
-	dst = plaintext.Append(dst, r.App)
+	dst = append(dst, r.App...)
 	if len(r.PID) > 0 {
-		dst = append(plaintext.Append(append(dst, '['), r.PID), ']')
+		dst = append(append(append(dst, '['), r.PID...), ']')
 	}
 	dst = append(dst, ": "...)
 	if f.Format == Text && len(r.Data) > 0 {
@@ -160,8 +161,10 @@ func (c *stampCache) append(dst []byte, t time.Time) []byte {
 		c.text = t.Local().AppendFormat(c.text[:0], "2006-01-02T15:04:05.000000Z07:00")
 		c.fraction = bytes.IndexByte(c.text, '.') + 1
 	}
-	for i, micros := 5, t.Nanosecond()/1000; i >= 0; i, micros = i-1, micros/10 {
-		c.text[c.fraction+i] = byte('0' + micros%10)
+	dst = append(dst, c.text...)
+	digits := dst[len(dst)-len(c.text)+c.fraction:][:6]
+	for i, micros := 5, uint32(t.Nanosecond())/1000; i >= 0; i, micros = i-1, micros/10 {
+		digits[i] = byte('0' + micros%10)
 	}
-	return append(dst, c.text...)
+	return dst
 }

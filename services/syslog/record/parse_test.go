@@ -42,7 +42,10 @@ func describe(r *Record) string {
 }
 
 var parseCases = []struct{ name, message, want string }{
-	{"5424", modern, `local4.notice|2026-10-11T22:14:15.003Z|web1|shop|8710|ID47|[x@1 a="1"]|paid for order 1234 in 17 ms`},
+	{
+		"5424", modern,
+		`local4.notice|2026-10-11T22:14:15.003Z|web1|shop|8710|ID47|[x@1 a="1"]|paid for order 1234 in 17 ms`,
+	},
 	{"5424 with a zone", "<0>1 2026-10-11T22:14:15+05:30 h a - - - m", "kern.emerg|2026-10-11T16:44:15Z|h|a||||m"},
 	{"5424 with nothing", "<191>1 - - - - - -", "local7.debug|now|peer|||||"},
 	{"5424 with a byte-order mark", "<13>1 - h a - - - \ufeffgrüß", "user.notice|now|h|a||||grüß"},
@@ -52,14 +55,23 @@ var parseCases = []struct{ name, message, want string }{
 		`user.notice|now|h|a|||[a b="\"]\\" c="\]"][d]|[e]`,
 	},
 	{"5424 with unclosed data", `<13>1 - h a - - [a b="c] m`, `user.notice|now|h|a||||[a b="c] m|unparsed`},
-	{"5424 with data that is not text", "<13>1 - h a - - [a b=\"\xff\"] m", "user.notice|now|h|a||||[a b=\"\xff\"] m|unparsed"},
+	{
+		"5424 with data that is not text", "<13>1 - h a - - [a b=\"\xff\"] m",
+		"user.notice|now|h|a||||[a b=\"\xff\"] m|unparsed",
+	},
 	{"5424 without data", "<13>1 - h a - - -5 degrees", "user.notice|now|h|a||||-5 degrees|unparsed"},
 	{"5424 with a bad stamp", "<11>1 noon h a - - - m", "user.err|now|peer|||||1 noon h a - - - m|unparsed"},
 	{"the end of time", "<13>9999-12-31T23:00:00Z m", "user.notice|now|peer|||||9999-12-31T23:00:00Z m|unparsed"},
-	{"3164", legacy, "auth.info|2026-10-11T22:14:15Z|web1|sshd|8710|||Accepted publickey for deploy from 192.0.2.9 port 51234"},
+	{
+		"3164", legacy,
+		"auth.info|2026-10-11T22:14:15Z|web1|sshd|8710|||Accepted publickey for deploy from 192.0.2.9 port 51234",
+	},
 	{"3164 with a padded day", "<13>Oct  1 02:03:04 h a: m", "user.notice|2026-10-01T02:03:04Z|h|a||||m"},
 	{"3164 with a zero in the day", "<13>Oct 01 02:03:04 h a: m", "user.notice|2026-10-01T02:03:04Z|h|a||||m"},
-	{"3164 with a year and a fraction", "<13>Oct 1 2019 02:03:04.25 h a: m", "user.notice|2019-10-01T02:03:04.25Z|h|a||||m"},
+	{
+		"3164 with a year and a fraction", "<13>Oct 1 2019 02:03:04.25 h a: m",
+		"user.notice|2019-10-01T02:03:04.25Z|h|a||||m",
+	},
 	{"3164 with an RFC 3339 stamp", "<13>2026-10-01T02:03:04Z h a[1]: m", "user.notice|2026-10-01T02:03:04Z|h|a|1|||m"},
 	{"3164 without a host", "<13>Oct 11 02:03:04 cron[7]: a: b", "user.notice|2026-10-11T02:03:04Z|peer|cron|7|||a: b"},
 	{"3164 from IPv6", "<13>Oct 11 02:03:04 fe80::1 a/b: m", "user.notice|2026-10-11T02:03:04Z|fe80::1|a/b||||m"},
@@ -68,7 +80,10 @@ var parseCases = []struct{ name, message, want string }{
 	{"3164 without a colon", "<13>Oct 11 02:03:04 h a[1] m", "user.notice|2026-10-11T02:03:04Z|h|a|1|||m"},
 	{"3164 with a byte-order mark", "<13>Oct 11 02:03:04 h a: \ufeffm", "user.notice|2026-10-11T02:03:04Z|h|a||||m"},
 	{"3164 without a priority", "Oct 11 02:03:04 h a: m", "user.notice|2026-10-11T02:03:04Z|h|a||||m"},
-	{"3164 with a day that does not exist", "<13>Apr 31 02:03:04 h m", "user.notice|now|peer|||||Apr 31 02:03:04 h m|unparsed"},
+	{
+		"3164 with a day that does not exist", "<13>Apr 31 02:03:04 h m",
+		"user.notice|now|peer|||||Apr 31 02:03:04 h m|unparsed",
+	},
 	{"a tag alone", "<14>worker[3]: done", "user.info|now|peer|worker|3|||done"},
 	{"a priority alone", "<12>disk is full", "user.warning|now|peer|||||disk is full|unparsed"},
 	{"a message counter", "<189>237: link up", "local7.notice|now|peer|||||237: link up|unparsed"},
@@ -76,7 +91,10 @@ var parseCases = []struct{ name, message, want string }{
 	{"invalid UTF-8", "<13>1 - h a - - - caf\xe9", "user.notice|now|h|a||||caf\xe9"},
 	{"too high a priority", "<192>a: m", "user.notice|now|peer|||||<192>a: m|unparsed"},
 	{"prose with a colon", "note: this", "user.notice|now|peer|||||note: this|unparsed"},
-	{"prose after a time", "2026-10-01T02:03:04Z it broke", "user.notice|now|peer|||||2026-10-01T02:03:04Z it broke|unparsed"},
+	{
+		"prose after a time", "2026-10-01T02:03:04Z it broke",
+		"user.notice|now|peer|||||2026-10-01T02:03:04Z it broke|unparsed",
+	},
 }
 
 func TestEveryMessageYieldsARecord(t *testing.T) {
@@ -110,10 +128,10 @@ func TestAStampWithoutAYearGetsTheNearest(t *testing.T) {
 }
 
 func TestRFC5424AgreesWithAnotherImplementation(t *testing.T) {
-	name := rapid.StringMatching(`[!-~]{2,20}`)
+	name, escaper := rapid.StringMatching(`[!-~]{2,20}`), strings.NewReplacer(`"`, `\"`, `\`, `\\`, `]`, `\]`)
 	rapid.Check(t, func(t *rapid.T) {
 		stamp := time.UnixMicro(rapid.Int64Range(0, 1<<52).Draw(t, "time")).UTC()
-		value := strings.NewReplacer(`"`, `\"`, `\`, `\\`, `]`, `\]`).Replace(rapid.StringMatching(`[ "\\\]\[aé]*`).Draw(t, "value"))
+		value := escaper.Replace(rapid.StringMatching(`[ "\\\]\[aé]*`).Draw(t, "value"))
 		message := fmt.Sprintf(`<%d>1 %s %s %s %s %s [id key="%s"] %s`, rapid.IntRange(0, 191).Draw(t, "priority"),
 			stamp.Format(time.RFC3339Nano), name.Draw(t, "host"), name.Draw(t, "app"), name.Draw(t, "pid"),
 			name.Draw(t, "msgid"), value, rapid.StringMatching(`[ -~é]+`).Draw(t, "text"))

@@ -2,7 +2,7 @@ package record
 
 import (
 	"bytes"
-	"strings"
+	"slices"
 	"time"
 )
 
@@ -44,18 +44,23 @@ type wallClock struct {
 	day, hour, minute, second, nanosecond int
 }
 
+// months holds "Jan " to "Dec ".
+var months = func() (names [][4]byte) {
+	for month := time.January; month <= time.December; month++ {
+		names = append(names, [4]byte([]byte(month.String()[:3]+" ")))
+	}
+	return names
+}()
+
 // cut reads "Jan  2 15:04:05", with the liberties that devices take: an unpadded or zero-padded day, a year before
 // the time, and a fraction.
 func (w *wallClock) cut(text []byte) (rest []byte, ok bool) {
-	const months = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec "
 	if len(text) < len("Jan 2 15:04:05") {
 		return nil, false
 	}
-	at := strings.Index(months, string(text[:4]))
-	if at%4 != 0 {
+	if w.month = time.Month(slices.Index(months, [4]byte(text)) + 1); w.month == 0 {
 		return nil, false
 	}
-	w.month = time.Month(at/4 + 1)
 	rest, _ = cutByte(text[4:], ' ')
 	if w.day, rest, ok = cutNumber(rest, 2, ' '); !ok {
 		return nil, false

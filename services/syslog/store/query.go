@@ -40,18 +40,19 @@ const (
 )
 
 // Read visits the matches that have been stored since the last call. It stops at visit's first error.
+// A record's bytes are valid only during its visit.
 func (c *Cursor) Read(ctx context.Context, visit func(*record.Record) error) error {
 	first, last, err := c.unread(ctx)
 	if err != nil {
 		return c.store.named(err)
 	}
-	var page []record.Record
+	var p page
 	for c.after = max(c.after, first-1); c.after < last; {
-		if page, err = c.readPage(ctx, min(c.after+pageIDs, last), page[:0]); err != nil {
+		if err := c.readPage(ctx, min(c.after+pageIDs, last), &p); err != nil {
 			return c.store.named(err)
 		}
-		for i := range page {
-			if err := visit(&page[i]); err != nil {
+		for i := range p.records {
+			if err := visit(&p.records[i]); err != nil {
 				return err
 			}
 		}
@@ -74,30 +75,31 @@ func (c *Cursor) unread(ctx context.Context) (first, last int64, err error) {
 	return least.Int64, most.Int64, err
 }
 
-// readPage appends the matches with ids up to last, or as many as fit, and moves the cursor past them.
-func (c *Cursor) readPage(ctx context.Context, last int64, page []record.Record) ([]record.Record, error) {
+// readPage reads the matches with ids up to last, or as many as fit, and moves the cursor past them.
+func (c *Cursor) readPage(ctx context.Context, last int64, into *page) error {
+	into.records, into.text = into.records[:0], into.text[:0]
 	where := c.matching(last)
 	statement := "SELECT id, " + strings.Join(columns, ", ") + " FROM records WHERE " + where.String() + " ORDER BY id"
 	rows, err := c.store.db.QueryContext(ctx, statement, where.values...)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer func() { _ = rows.Close() }()
-	for size := 0; rows.Next(); {
-		page = append(page, record.Record{})
-		r := &page[len(page)-1]
-		if err := scanRow(rows, &c.after, r); err != nil {
-			return nil, err
+	for rows.Next() {
+		id, err := into.scan(rows)
+		if err != nil {
+			return err
 		}
-		if size += len(r.Message) + len(r.Data); size >= pageBytes {
-			return page, nil
+		if len(into.text) >= pageBytes {
+			c.after = id
+			return nil
 		}
 	}
 	if err := rows.Err(); err != nil {
-		return nil, err
+		return err
 	}
 	c.after = last
-	return page, nil
+	return nil
 }
 
 func (c *Cursor) matching(last int64) *conditions {

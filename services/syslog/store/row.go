@@ -6,10 +6,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/plaintext"
 	"github.com/hsha-go/hsha/services/syslog/record"
 )
 
-// columns are those that an insert fills, in the order of appendRow and scanRow.
+// columns are those that an insert fills, in the order of appendRow and page.scan.
 var columns = []string{
 	"time", "received", "facility", "severity", "flags", "peer", "host", "app", "pid", "msgid", "data", "message", "raw",
 }
@@ -29,30 +30,53 @@ func asText(s string) string {
 	return strings.ReplaceAll(strings.ToValidUTF8(s, "\uFFFD"), "\x00", "\uFFFD")
 }
 
-// scanRow reads the id and the columns.
-func scanRow(rows *sql.Rows, id *int64, r *record.Record) error {
-	var facility, severity, flags int64
-	var raw []byte
-	err := rows.Scan(id, (*stampColumn)(&r.Time), (*stampColumn)(&r.Received), &facility, &severity, &flags,
-		&r.Peer, &r.Host, &r.App, &r.PID, &r.MsgID, &r.Data, &r.Message, &raw)
-	r.Facility, r.Severity, r.Flags = record.Facility(facility), record.Severity(severity), record.Flags(flags)
-	if raw != nil {
-		r.Message = raw
-	}
-	return err
+// A page is records that were read together. Their bytes share one buffer, which the next page reuses.
+type page struct {
+	records []record.Record
+	text    []byte
 }
 
-// A stampColumn reads what either dialect's stamp wrote.
-type stampColumn time.Time
+// scan appends a row of the id and the columns, and returns the id.
+func (p *page) scan(rows *sql.Rows) (id int64, err error) {
+	var row struct {
+		id, time, received, facility, severity, flags integerColumn
+		peer, host, app, pid, msgID, data, message    string
+		raw                                           []byte
+	}
+	if err := rows.Scan(&row.id, &row.time, &row.received, &row.facility, &row.severity, &row.flags,
+		&row.peer, &row.host, &row.app, &row.pid, &row.msgID, &row.data, &row.message, &row.raw); err != nil {
+		return 0, err
+	}
+	if row.raw != nil {
+		row.message = string(row.raw)
+	}
+	// A record's names are printable, but other programs can write to the table too.
+	name := func(text string) []byte { return p.keep(plaintext.String(text)) }
+	p.records = append(p.records, record.Record{
+		Time: time.UnixMicro(int64(row.time)), Received: time.UnixMicro(int64(row.received)),
+		Facility: record.Facility(row.facility), Severity: record.Severity(row.severity), Flags: record.Flags(row.flags),
+		Peer: name(row.peer), Host: name(row.host), App: name(row.app), PID: name(row.pid), MsgID: name(row.msgID),
+		Data: p.keep(row.data), Message: p.keep(row.message),
+	})
+	return int64(row.id), nil
+}
 
-func (c *stampColumn) Scan(value any) error {
+func (p *page) keep(text string) []byte {
+	p.text = append(p.text, text...)
+	return p.text[len(p.text)-len(text):]
+}
+
+// An integerColumn reads a number, or either dialect's stamp as microseconds. The library would go through text.
+type integerColumn int64
+
+func (c *integerColumn) Scan(value any) error {
 	switch value := value.(type) {
 	case int64:
-		*c = stampColumn(time.UnixMicro(value))
+		*c = integerColumn(value)
 	case time.Time:
-		*c = stampColumn(value)
+		*c = integerColumn(value.UnixMicro())
 	default:
-		return fmt.Errorf("a time column holds a %T", value)
+		return fmt.Errorf("want a number or a time, not a %T", value)
 	}
 	return nil
 }

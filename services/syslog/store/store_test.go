@@ -151,7 +151,8 @@ func testPages(t *testing.T, location string) {
 
 func testPruning(t *testing.T, location string) {
 	s := mustOpen(t, location)
-	future, old, fresh := parseAll(noon.Add(time.Hour), "future"), parseAll(noon.Add(-time.Hour), "old"), parseAll(noon, samples[0])
+	future, old := parseAll(noon.Add(time.Hour), "future"), parseAll(noon.Add(-time.Hour), "old")
+	fresh := parseAll(noon, samples[0])
 	check(t, s.Insert(t.Context(), slices.Concat(future, old, fresh)))
 	deleted, err := s.Prune(t.Context(), noon, time.Minute)
 	if deleted != 1 || err != nil {
@@ -249,9 +250,19 @@ func TestOtherFilesAreRefusedAndLeftAlone(t *testing.T) {
 			t.Errorf("%s was changed", name)
 		}
 	}
-	if _, err := OpenReadOnly(t.Context(), filepath.Join(dir, "typo.db")); !strings.Contains(fmt.Sprint(err), "no such file") {
+	_, err := OpenReadOnly(t.Context(), filepath.Join(dir, "typo.db"))
+	if !strings.Contains(fmt.Sprint(err), "no such file") {
 		t.Errorf("reading a missing file gave %v", err)
 	}
+}
+
+func TestANameThatAnotherProgramWroteCannotDriveATerminal(t *testing.T) {
+	s, records := mustOpen(t, filepath.Join(t.TempDir(), "logs.db")), parseAll(noon, "m")
+	check(t, s.Insert(t.Context(), records))
+	_, err := s.db.ExecContext(t.Context(), "UPDATE records SET host = char(27) || 'c'")
+	check(t, err)
+	records[0].Host = []byte(`\x1bc`)
+	expect(t, s.Find(Query{}), records...)
 }
 
 func TestErrorsHideThePassword(t *testing.T) {
@@ -265,7 +276,8 @@ func TestErrorsHideThePassword(t *testing.T) {
 
 func BenchmarkSQLiteInsert(b *testing.B) {
 	s := mustOpen(b, filepath.Join(b.TempDir(), "logs.db"))
-	records := parseAll(noon, numbered("<38>Oct 11 22:14:15 web1 sshd[8710]: Accepted publickey for deploy, port ", 0, 4096)...)
+	const message = "<38>Oct 11 22:14:15 web1 sshd[8710]: Accepted publickey for deploy, port "
+	records := parseAll(noon, numbered(message, 0, 4096)...)
 	for b.Loop() {
 		check(b, s.Insert(b.Context(), records))
 	}

@@ -1,0 +1,166 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/hsha-go/hsha/bench/report"
+)
+
+// A server is a log server's configuration file and command line.
+type server struct {
+	config  string
+	command []string
+	// prints says that the lines go to standard output.
+	prints bool
+	// reader, if set, is a command that prints what was stored. Otherwise the lines are in {out}.
+	reader []string
+}
+
+// A trial is one run of a server, in a folder of its own.
+type trial struct {
+	server
+	address string
+	out     *os.File
+	expand  *strings.Replacer
+	log     bytes.Buffer
+}
+
+// measure counts the CPU time of the server's whole life, from its start to its exit.
+func (s server) measure(in input, records int) (report.Figures, error) {
+	dir, err := os.MkdirTemp("", "hsha-trial")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	t := trial{server: s}
+	cmd, err := t.start(dir)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = t.out.Close() }()
+	took, err := t.load(in, records)
+	peak, peakErr := peakKibibytes(cmd.Process.Pid)
+	if err := errors.Join(err, peakErr, cmd.Process.Signal(syscall.SIGTERM), cmd.Wait()); err != nil {
+		return nil, fmt.Errorf("%w\n%s", err, &t.log)
+	}
+	cpu := cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
+	return report.Figures{
+		perCPUSecond.Name: float64(records) / cpu.Seconds(),
+		perSecond.Name:    float64(records) / took.Seconds(),
+		peakMemory.Name:   peak / 1024,
+	}, nil
+}
+
+// peakKibibytes does not use the exit's rusage, whose peak starts at that of the parent, which holds the input.
+func peakKibibytes(pid int) (peak float64, err error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	if err == nil {
+		_, rest, _ := strings.Cut(string(status), "VmHWM:")
+		_, err = fmt.Sscan(rest, &peak)
+	}
+	return peak, err
+}
+
+func (t *trial) start(dir string) (*exec.Cmd, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, err
+	}
+	t.address = listener.Addr().String()
+	_, port, _ := net.SplitHostPort(t.address)
+	t.expand = strings.NewReplacer("{dir}", dir, "{port}", port, "{out}", filepath.Join(dir, "out"))
+	config := []byte(t.expand.Replace(t.config) + "\n")
+	if err := errors.Join(listener.Close(), os.WriteFile(filepath.Join(dir, "config"), config, 0o600)); err != nil {
+		return nil, err
+	}
+	screen, err := os.Create(t.expand.Replace("{out}"))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = screen.Close() }()
+	if t.out, err = os.Open(screen.Name()); err != nil {
+		return nil, err
+	}
+	argv := t.expandAll(t.command)
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.Stderr, cmd.SysProcAttr = &t.log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if t.prints {
+		cmd.Stdout = screen
+	}
+	return cmd, cmd.Start()
+}
+
+func (t *trial) expandAll(words []string) (expanded []string) {
+	for _, word := range words {
+		expanded = append(expanded, t.expand.Replace(word))
+	}
+	return expanded
+}
+
+// load sends the input, and returns how long it took until all was stored.
+func (t *trial) load(in input, records int) (time.Duration, error) {
+	if err := poll(10*time.Second, func() error { return sendOne(t.address, nil, io.Discard) }); err != nil {
+		return 0, err
+	}
+	before, err := t.inDatabase()
+	if err != nil {
+		return 0, err
+	}
+	began := time.Now()
+	answers, err := in.send(t.address)
+	if err != nil {
+		return 0, err
+	}
+	if answers != 0 && answers != records {
+		return 0, fmt.Errorf("%d of %d records were acknowledged", answers, records)
+	}
+	if t.reader != nil {
+		took := time.Since(began) // hshaserver closes a connection only once its records are committed
+		after, err := t.inDatabase()
+		return took, errors.Join(err, expectCount(after-before, records))
+	}
+	// The file's own time says when its last line was written, however long counting them takes.
+	sent := time.Now()
+	var lines lineCount
+	err = poll(time.Minute, func() error {
+		_, err := io.Copy(&lines, t.out)
+		return errors.Join(err, expectCount(int(lines), records))
+	})
+	info, statErr := t.out.Stat()
+	if err != nil || statErr != nil {
+		return 0, errors.Join(err, statErr)
+	}
+	return max(sent.Sub(began), info.ModTime().Sub(began)), nil
+}
+
+func (t *trial) inDatabase() (int, error) {
+	if t.reader == nil {
+		return 0, nil
+	}
+	return countOutput(t.expandAll(t.reader))
+}
+
+func expectCount(stored, sent int) error {
+	if stored != sent {
+		return fmt.Errorf("%d of %d records were stored", stored, sent)
+	}
+	return nil
+}
+
+func poll(patience time.Duration, try func() error) (err error) {
+	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
+		if err = try(); err == nil || time.Now().After(deadline) {
+			return err
+		}
+	}
+}
