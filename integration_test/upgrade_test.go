@@ -1,11 +1,13 @@
 package integration
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -100,6 +102,28 @@ func TestUpgradesLoseNoClientThatIsStillShakingHands(t *testing.T) {
 		return calculate(secure(conn, ca), n)
 	}
 	s.upgradeThrice(startTraffic(t, ask, ask, ask, ask))
+}
+
+func TestPipeliningClientsThatReconnectLoseNothingToAnUpgrade(t *testing.T) {
+	onModels(t, pollersAndProcesses, "-admin 127.0.0.1:0", func(t *testing.T, args []string) {
+		s := startServer(t, args...)
+		var report lockedBuffer
+		load := exec.CommandContext(t.Context(), hshactl, "load", "-addr", s.addr, "-json", "-reconnect",
+			"-conns", "16", "-depth", "16", "-duration", "10m")
+		load.Stdout = &report
+		check(t, load.Start())
+		s.awaitMetric("hsha_connections", 16)
+		s.signal(syscall.SIGUSR2)
+		if code := s.wait(); code != 0 {
+			t.Errorf("the old process's exit status is %d", code)
+		}
+		s.awaitMetric("hsha_connections", 16)
+		check(t, errors.Join(load.Process.Signal(os.Interrupt), load.Wait()))
+		var got struct{ Requests, Right, Reconnects int }
+		if json.Unmarshal([]byte(report.String()), &got) != nil || got.Right != got.Requests || got.Reconnects < 16 {
+			t.Errorf("hshactl load reports %s", report.String())
+		}
+	})
 }
 
 func TestUpgradeRunsTheNewFileAndKeepsAUnixSocket(t *testing.T) {
