@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/hsha-go/hsha"
 	"github.com/hsha-go/hsha/codec"
@@ -28,13 +29,14 @@ func NewServer() *hsha.Server {
 		OnClose: func(c *hsha.Conn, _ error) { d.remove(hsha.State[member](c)) },
 		OnError: explain,
 	}
-	srv.OnOpen = func(_ context.Context, c *hsha.Conn) error { return d.welcome(c, srv.Limits) }
+	tolerated := sync.OnceValue(func() tolerance { return toleranceFor(srv.Limits) })
+	srv.OnOpen = func(_ context.Context, c *hsha.Conn) error { return d.welcome(c, tolerated()) }
 	return srv
 }
 
-func (d *directory) welcome(c *hsha.Conn, limits hsha.Limits) error {
+func (d *directory) welcome(c *hsha.Conn, t tolerance) error {
 	m := hsha.State[member](c)
-	m.conn, m.nick, m.lagAllowed = c, fmt.Sprint(guestPrefix, c.ID()), lagAllowed(limits)
+	m.conn, m.nick, m.tolerance = c, fmt.Sprint(guestPrefix, c.ID()), t
 	// Greeting comes before joining, so that nobody's message can overtake it.
 	greeting := fmt.Appendf(nil, "* welcome, %s: you are in #%s; /help lists the commands", m.nick, lobby)
 	if err := c.Send(greeting); err != nil {

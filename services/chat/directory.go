@@ -32,8 +32,8 @@ type member struct {
 	room *room  // nil until welcomed
 	seat int    // index in the room's members, guarded by its lock
 
-	pacer      pacer
-	lagAllowed int // of those it sends to, in bytes
+	pacer     pacer
+	tolerance tolerance // for those it sends to
 }
 
 // A directory finds members and rooms by their names in lower case.

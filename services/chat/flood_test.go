@@ -145,7 +145,7 @@ func TestAllHearRivalFloodsInOneOrder(t *testing.T) {
 // Both ends are in this process, so it takes two descriptors per member.
 func BenchmarkFanOut(b *testing.B) {
 	for _, members := range []int{100, 9000} {
-		for _, burst := range []int{1, 1000} {
+		for _, burst := range []int{1, 300} {
 			b.Run(fmt.Sprintf("members=%d/burst=%d", members, burst), func(b *testing.B) {
 				if limits, _ := (hsha.Limits{}).Resolved(); limits.MaxConns < 2*members+2 {
 					b.Skip("the descriptor limit is too low")

@@ -15,17 +15,22 @@ const (
 	laggingByteTime = time.Second / (128 << 10)
 	// deliveryTime slows that pace in a large room, to what the server itself can deliver.
 	deliveryTime = time.Microsecond
-	// A member lags once its backlog passes maxLag, or its share of maxRoomLag.
-	maxLag     = 256 << 10
-	maxRoomLag = 8 << 20
 )
 
-// lagAllowed leaves three quarters of the server's limit for a member to catch up in.
-func lagAllowed(limits hsha.Limits) int {
-	if limits.MaxPending > 0 {
-		return min(limits.MaxPending/4, maxLag)
+// A tolerance is the backlog from which a member lags: its own, or its share of its audience's.
+type tolerance struct{ member, audience int }
+
+// toleranceFor leaves most of each limit for catching up in.
+func toleranceFor(limits hsha.Limits) tolerance {
+	limits, _ = limits.Resolved() // a running server has checked them
+	t := tolerance{member: 256 << 10, audience: 32 << 20}
+	if limits.MaxPending != hsha.Off {
+		t.member = min(t.member, limits.MaxPending/4)
 	}
-	return maxLag
+	if limits.MaxMemory != hsha.Off {
+		t.audience = min(t.audience, limits.MaxMemory/8)
+	}
+	return t
 }
 
 // A pacer spaces out the messages to one member, from all senders together.
@@ -46,7 +51,7 @@ func (p *pacer) reserve(cost time.Duration) time.Duration {
 
 // tell sends a message to the others in the audience, and pauses m for the one that lags most.
 func (m *member) tell(audience []*member, message []byte) {
-	allowed := min(m.lagAllowed, maxRoomLag/len(audience))
+	allowed := min(m.tolerance.member, m.tolerance.audience/len(audience))
 	cost := max(time.Duration(len(message))*laggingByteTime, time.Duration(len(audience))*deliveryTime)
 	var pause time.Duration
 	// Lines can frame any message, so this cannot fail.
