@@ -1,6 +1,7 @@
 package poller_test
 
 import (
+	"errors"
 	"net"
 	"os"
 	"runtime"
@@ -32,6 +33,9 @@ func overAllPollers(t *testing.T, test func(s subject)) {
 			runtime.LockOSThread() // as a reactor does
 			defer runtime.UnlockOSThread()
 			p, err := open()
+			if name == "uring" && (errors.Is(err, os.ErrPermission) || errors.Is(err, unix.ENOSYS)) {
+				t.Skip(err)
+			}
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -14,6 +14,9 @@ const (
 	ringShare = 16
 	// receiveShare bounds one connection's share of a turn, and how far it can overrun its room.
 	receiveShare = 128 << 10
+	// bulkBuffers is the run of full buffers that marks a bulk transfer. A few large reads into the frame's own
+	// memory then cost a third less than many small completions and a copy.
+	bulkBuffers = 16
 )
 
 // uringDriver has the kernel receive and send, and takes in what it has completed.
@@ -40,10 +43,11 @@ const (
 )
 
 type ringSocket struct {
-	conn       *Conn
-	offered    int // bytes of the send under way
-	generation uring.Generation
-	intake     intake
+	conn        *Conn
+	offered     int // bytes of the send under way
+	generation  uring.Generation
+	intake      intake
+	fullBuffers uint8 // received in a row
 }
 
 func newUringDriver(h *hub) (*uringDriver, error) {
@@ -119,11 +123,21 @@ func (d *uringDriver) receiveCompleted(s *ringSocket, done uring.Completion) {
 	case done.Result == 0:
 		c.receivedEOF()
 	default:
-		if int(done.Result) > c.readRoom() {
-			d.meter(s)
-		}
-		c.received(d.ring.Data(done))
+		d.deliver(s, d.ring.Data(done))
 	}
+}
+
+func (d *uringDriver) deliver(s *ringSocket, data []byte) {
+	if len(data) > s.conn.readRoom() {
+		s.conn.set(inputWaiting) // in the session instead of the socket, but the peer's clocks must stop all the same
+		d.meter(s)
+	}
+	if s.fullBuffers++; len(data) < uring.BufferSize {
+		s.fullBuffers = 0
+	} else if s.fullBuffers == bulkBuffers {
+		d.meter(s)
+	}
+	s.conn.received(data)
 }
 
 func (d *uringDriver) meter(s *ringSocket) {
@@ -210,7 +224,7 @@ func (d *uringDriver) await(c *Conn, read bool) {
 // chooseIntake meters a connection that is still opening, because the budget does not count a handshake's input.
 func (d *uringDriver) chooseIntake(s *ringSocket) {
 	if !s.conn.opening() && d.refill() {
-		s.intake = receiving
+		s.intake, s.fullBuffers = receiving, 0
 		d.ring.Receive(s.token(uring.Receiving), d.receiveLimit)
 		return
 	}

@@ -8,8 +8,9 @@ import (
 )
 
 const (
-	// bufferSize is a cache line short of a page, or the starts of all buffers would compete for one cache set.
-	bufferSize    = 4<<10 - 64
+	// BufferSize is the most that one completion receives. It is a cache line short of a page, or the starts of all
+	// buffers would compete for one cache set.
+	BufferSize    = 4<<10 - 64
 	fewestBuffers = 2
 	mostBuffers   = 512
 )
@@ -23,14 +24,14 @@ type buffers struct {
 }
 
 func (r *Ring) provideBuffers(size int) error {
-	count := min(max(size/bufferSize, fewestBuffers), mostBuffers)
+	count := min(max(size/BufferSize, fewestBuffers), mostBuffers)
 	count = 1 << (bits.Len(uint(count)) - 1)
 	listSize := count * int(unsafe.Sizeof(providedBuffer{}))
 	list, err := r.mmap(-1, 0, listSize, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
 	if err != nil {
 		return err
 	}
-	if r.memory, err = r.mmap(-1, 0, count*bufferSize, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS); err != nil {
+	if r.memory, err = r.mmap(-1, 0, count*BufferSize, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS); err != nil {
 		return err
 	}
 	r.provided, r.filled = unsafe.Slice(at[providedBuffer](list, 0), count), count
@@ -44,7 +45,7 @@ func (r *Ring) provideBuffers(size int) error {
 
 // Data is what a Receive with a positive result has read. It is the caller's until Refill.
 func (r *Ring) Data(c Completion) []byte {
-	return r.memory[int(c.buffer)*bufferSize:][:c.Result:c.Result]
+	return r.memory[int(c.buffer)*BufferSize:][:c.Result:c.Result]
 }
 
 // Refill gives the kernel back the buffers of the completions taken so far. Not calling it stops all receiving
@@ -56,7 +57,7 @@ func (r *Ring) Refill() {
 	tail := r.provided[0].tail
 	for _, id := range r.spent {
 		entry := &r.provided[int(tail)&(len(r.provided)-1)]
-		entry.address, entry.length, entry.id = addressOf(&r.memory[int(id)*bufferSize]), bufferSize, id
+		entry.address, entry.length, entry.id = addressOf(&r.memory[int(id)*BufferSize]), BufferSize, id
 		tail++
 	}
 	r.provided[0].tail = tail // needs no fence: the kernel reads it on this thread
