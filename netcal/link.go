@@ -86,7 +86,9 @@ func (c *Client) writeRequests(conn net.Conn, readEnded <-chan struct{}) {
 		}
 		select {
 		case <-c.added:
-			runtime.Gosched() // lets other runnable callers join this write
+			if len(c.calls.places) > 1 {
+				runtime.Gosched() // there are several callers: let the runnable ones join this write
+			}
 		case <-readEnded:
 			return
 		}
