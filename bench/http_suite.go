@@ -11,11 +11,15 @@ import (
 )
 
 func httpSuite() harness.Suite {
-	servers := strings.Fields("http-hsha net-http fasthttp fasthttp-lean")
+	servers := strings.Fields("http-hsha http-hsha-uring net-http fasthttp fasthttp-lean")
 	script := greetings()
 	return harness.Suite{
 		Servers: []harness.Server{
 			{Name: "http-hsha", Role: report.Ours, Dir: "servers/httphsha", Args: []string{"-workers", "16"}},
+			{
+				Name: "http-hsha-uring", Role: report.Ours, Dir: "servers/httphsha",
+				Args: []string{"-workers", "16", "-poller", "uring"},
+			},
 			{Name: "net-http", Role: report.Peer, Dir: "servers/nethttp"},
 			// fasthttp has an API of its own, and is no peer for running net/http handlers.
 			{Name: "fasthttp", Role: report.Scale, Dir: "servers/fasthttp"},

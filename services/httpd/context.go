@@ -3,7 +3,7 @@ package httpd
 import (
 	"context"
 	"net/http"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hsha-go/hsha"
@@ -16,11 +16,25 @@ type requestContext struct {
 	conn   *hsha.Conn
 	server *http.Server
 
-	mu      sync.Mutex
-	ended   bool
-	watched context.Context
-	cancel  context.CancelFunc
+	watched atomic.Pointer[cancelable]
 }
+
+type cancelable struct {
+	ctx    context.Context
+	cancel context.CancelFunc
+}
+
+func newCancelable(parent context.Context) *cancelable {
+	ctx, cancel := context.WithCancel(parent)
+	return &cancelable{ctx, cancel}
+}
+
+// endedUnwatched serves every request that ended before anyone asked.
+var endedUnwatched = func() *cancelable {
+	ended := newCancelable(context.Background())
+	ended.cancel()
+	return ended
+}()
 
 // Deadline reports none, because the job's moves later while a body streams.
 func (*requestContext) Deadline() (time.Time, bool) { return time.Time{}, false }
@@ -36,37 +50,24 @@ func (c *requestContext) Value(key any) any {
 	case http.LocalAddrContextKey:
 		return c.conn.LocalAddr()
 	}
-	c.mu.Lock()
-	watched := c.watched
-	c.mu.Unlock()
-	if watched == nil {
-		return nil
+	if watched := c.watched.Load(); watched != nil {
+		// This is how package context finds the cause, and attaches a child without a goroutine.
+		return watched.ctx.Value(key)
 	}
-	// This is how package context finds the cause, and attaches a child without a goroutine.
-	return watched.Value(key)
+	return nil
 }
 
 func (c *requestContext) watch() context.Context {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.watched == nil {
-		parent := c.job
-		if c.ended {
-			parent = context.Background()
-		}
-		c.watched, c.cancel = context.WithCancel(parent)
-		if c.ended {
-			c.cancel()
+	if c.watched.Load() == nil {
+		if fresh := newCancelable(c.job); !c.watched.CompareAndSwap(nil, fresh) {
+			fresh.cancel()
 		}
 	}
-	return c.watched
+	return c.watched.Load().ctx
 }
 
 func (c *requestContext) end() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.ended = true
-	if c.cancel != nil {
-		c.cancel()
+	if c.watched.Load() != endedUnwatched && !c.watched.CompareAndSwap(nil, endedUnwatched) {
+		c.watched.Load().cancel()
 	}
 }

@@ -47,9 +47,9 @@ func text(size int) string {
 // describe answers with all that a handler can learn about its request.
 func describe(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
-	_, _ = fmt.Fprintln(w, r.Method, r.URL, r.RequestURI, r.Proto, r.Host, r.Header, r.Close, r.Pattern, r.PathValue("name"))
+	_, _ = fmt.Fprintln(w, r.Method, r.URL, r.RequestURI, r.Proto, r.Host, r.Header, r.Close)
 	_, _ = fmt.Fprintln(w, r.ContentLength, r.TransferEncoding, r.Trailer, r.Body == http.NoBody)
-	_, _ = fmt.Fprintln(w, sha256.Sum256(body), err)
+	_, _ = fmt.Fprintln(w, r.Pattern, r.PathValue("name"), sha256.Sum256(body), err)
 }
 
 func comparedHandlers(t *testing.T) http.Handler {

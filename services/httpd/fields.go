@@ -72,18 +72,21 @@ func sortedFields(header http.Header, scratch []field) (fields []field, prefixed
 }
 
 type dateField struct {
-	second int64
-	line   []byte
+	line  []byte
+	until time.Time
 }
 
 // latestDate saves formatting the same second again for every response.
 var latestDate atomic.Pointer[dateField]
 
 func appendDate(dst []byte) []byte {
-	now := time.Now()
 	date := latestDate.Load()
-	if date == nil || date.second != now.Unix() {
-		date = &dateField{now.Unix(), appendField(nil, "Date", now.UTC().Format(http.TimeFormat))}
+	if date == nil || time.Until(date.until) <= 0 { // Until reads one clock, where Now reads two.
+		now := time.Now()
+		date = &dateField{
+			line:  appendField(nil, "Date", now.UTC().Format(http.TimeFormat)),
+			until: now.Add(time.Second - time.Duration(now.Nanosecond())),
+		}
 		latestDate.Store(date)
 	}
 	return append(dst, date.line...)

@@ -51,11 +51,8 @@ func (s *service) answer(ctx context.Context, c *hsha.Conn, frame, reply []byte)
 	if err != nil {
 		return refusalFor(err).appendResponse(reply), hsha.ErrClose
 	}
-	x := &exchange{
-		ctx:      requestContext{job: ctx, conn: c, server: &s.standIn},
-		response: newResponse(request, body, reply),
-	}
-	x.response.ctx = &x.ctx
+	x := &exchange{ctx: requestContext{job: ctx, conn: c, server: &s.standIn}}
+	x.response.prepare(&x.ctx, request, body, reply)
 	*request = *request.WithContext(&x.ctx) // Written so, the copy stays on the stack.
 	request.RemoteAddr, request.TLS = remoteAddr(c), c.TLS()
 

@@ -216,6 +216,17 @@ func TestWhatAHandlerKeepsStaysItsOwn(t *testing.T) {
 	}
 }
 
+func TestDateFollowsTheClock(t *testing.T) {
+	client := dial(t, serve(t, echo))
+	for end := time.Now().Add(1200 * time.Millisecond); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
+		before := time.Now().Add(-time.Millisecond).Truncate(time.Second)
+		date, err := http.ParseTime(client.send(getPath("/")).expect(http.StatusOK, "/").Header.Get("Date"))
+		if err != nil || date.Before(before) || date.After(time.Now()) {
+			t.Fatalf("got %v, %v at %v", date, err, time.Now())
+		}
+	}
+}
+
 func TestHijackAndPushAreNotSupported(t *testing.T) {
 	dial(t, serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		_, _, err := http.NewResponseController(w).Hijack()

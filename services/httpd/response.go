@@ -51,15 +51,12 @@ const (
 	headClosed
 )
 
-func newResponse(request *http.Request, body *body, out []byte) response {
-	w := response{
-		body: body, out: out, length: -1,
-		http11: request.ProtoAtLeast(1, 1), isHead: request.Method == http.MethodHead, closing: request.Close,
-	}
+func (w *response) prepare(ctx *requestContext, request *http.Request, body *body, out []byte) {
+	w.ctx, w.out, w.length = ctx, out, -1
+	w.http11, w.isHead, w.closing = request.ProtoAtLeast(1, 1), request.Method == http.MethodHead, request.Close
 	if body != nil {
-		w.stream = body.stream
+		w.body, w.stream = body, body.stream
 	}
-	return w
 }
 
 func (w *response) Header() http.Header {

@@ -13,6 +13,7 @@ import (
 func main() {
 	server := httpd.NewServer(http.HandlerFunc(hello.Handle))
 	flag.IntVar(&server.Workers, "workers", 0, "Server.Workers")
+	flag.StringVar((*string)(&server.Poller), "poller", "", "Server.Poller")
 	listener := hello.Listen()
 	log.Fatal(server.Serve(listener))
 }
