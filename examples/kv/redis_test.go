@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"context"
+	"io"
 	"net"
 	"os/exec"
 	"strings"
@@ -23,19 +24,21 @@ func startTools(t *testing.T) tools {
 			t.Skipf("%s is not installed (Debian: redis-tools)", name)
 		}
 	}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	t.Cleanup(cancel)
+	return tools{t, ctx, listen(t)}
+}
+
+func listen(t *testing.T) (port string) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
 	srv := newServer("secret")
 	go func() { _ = srv.Serve(listener) }()
-	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-	t.Cleanup(func() {
-		cancel()
-		_ = srv.Close()
-	})
-	_, port, _ := net.SplitHostPort(listener.Addr().String())
-	return tools{t, ctx, port}
+	t.Cleanup(func() { _ = srv.Close() })
+	_, port, _ = net.SplitHostPort(listener.Addr().String())
+	return port
 }
 
 func (r tools) command(line string) *exec.Cmd {
@@ -90,4 +93,20 @@ func TestRedisBenchmarkLosesNoIncrement(t *testing.T) {
 	r.expect("redis-benchmark -q -t ping,set,get,incr -c 20 -n 2000", "", "\n")
 	r.expect("redis-benchmark -q -t incr -c 20 -n 32000 -P 16", "", "\n")
 	r.expect("redis-cli get counter:__rand_int__", "", "34000\n")
+}
+
+// Pipelined requests travel in batches only on a real socket.
+func TestAPipelinedReplyDoesNotOvertakeAnUnsubscribe(t *testing.T) {
+	const rounds = 500
+	c, err := net.Dial("tcp", "127.0.0.1:"+listen(t))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = c.Close() }()
+	_ = c.SetDeadline(time.Now().Add(time.Minute))
+	round := conversations["resume"]
+	_, _ = io.WriteString(c, "AUTH secret\n"+strings.Repeat(round.send, rounds)+"QUIT\n")
+	if got, err := io.ReadAll(c); string(got) != okReply+strings.Repeat(round.want, rounds)+okReply {
+		t.Errorf("got %.300q, %v", got, err)
+	}
 }
