@@ -27,7 +27,8 @@ func (c *Conn) LocalAddr() net.Addr { return c.inner().LocalAddr() }
 func (c *Conn) TLS() *tls.ConnectionState { return c.inner().TLS() }
 
 // Send pushes a message that answers no request. It copies and frames the message and never blocks. The message
-// follows the replies of the requests already started, so it cannot overtake its subscription's confirmation.
+// follows the replies of the requests already started, so it cannot overtake its subscription's confirmation,
+// and precedes those of the requests that start later.
 //
 // It fails with [net.ErrClosed] on a closed connection. A peer that is [Limits.MaxPending] behind on pushes is
 // closed, and Send fails with [ErrSlowReceiver].
@@ -35,6 +36,7 @@ func (c *Conn) Send(message []byte) error { return c.inner().Send(message) }
 
 // Broadcast is [Conn.Send] to many connections, which share one framed copy of the message. Connections that are
 // closed or too far behind are passed over. It fails only if the codec cannot frame the message.
+// Unlike with Send, the replies to a burst of pipelined requests that is under way may all come first.
 func Broadcast(message []byte, to iter.Seq[*Conn]) error {
 	broadcast := transport.NewBroadcast(message)
 	defer broadcast.Release()

@@ -77,6 +77,18 @@ func TestAPushFollowsItsSubscriptionsConfirmation(t *testing.T) {
 	})
 }
 
+func TestAHandlersPushPrecedesLaterReplies(t *testing.T) {
+	onEveryModel(t, func(_ *testing.T, f *fixture) {
+		f.Handler = func(_ context.Context, c *hsha.Conn, request, _ []byte) ([]byte, error) {
+			return request, c.Send([]byte("after " + string(request)))
+		}
+		f.start()
+		c := f.dial()
+		c.send("a\nb\n")
+		c.expect("a", "after a", "b", "after b")
+	})
+}
+
 func TestTwoWorkersAnswerEveryPipelinedRequestOnce(t *testing.T) {
 	onEveryModel(t, func(_ *testing.T, f *fixture) {
 		f.Workers = 2

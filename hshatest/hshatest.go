@@ -14,7 +14,7 @@
 //	})
 //
 // The test runs in a [testing/synctest] bubble, so the clock is also that of time.Sleep, timers and contexts in
-// handlers. Channels and goroutines that handlers wait on should be made inside the test function.
+// handlers. Channels and goroutines that handlers wait on must be made inside the bubble: see [Serve].
 package hshatest
 
 import (
@@ -41,17 +41,22 @@ type Harness struct {
 // Run serves srv, which must not have served before, during test. Then it closes the server.
 func Run(t *testing.T, srv *hsha.Server, test func(t *testing.T, h *Harness)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
-		h := &Harness{t: t, server: srv}
-		served := make(chan error, 1)
-		go func() { served <- srv.Serve(&h.listener) }()
-		synctest.Wait()
-		if len(served) > 0 {
-			t.Fatalf("hshatest: %v", <-served)
-		}
-		defer h.close()
-		test(t, h)
-	})
+	synctest.Test(t, func(t *testing.T) { test(t, Serve(t, srv)) })
+}
+
+// Serve is [Run] for a test that is in a [synctest.Test] of its own, as it must be to build a server that has channels
+// or goroutines. The server closes when that test ends.
+func Serve(t *testing.T, srv *hsha.Server) *Harness {
+	t.Helper()
+	h := &Harness{t: t, server: srv}
+	served := make(chan error, 1)
+	go func() { served <- srv.Serve(&h.listener) }()
+	synctest.Wait()
+	if len(served) > 0 {
+		t.Fatalf("hshatest: %v", <-served)
+	}
+	t.Cleanup(h.close)
+	return h
 }
 
 // close lets time run for handlers that are still asleep, since the bubble's clock stops with its test.

@@ -47,6 +47,8 @@ func (b *Budget) AddOutput(bytes int) {
 type Account struct {
 	Budget       *Budget
 	used, output int64
+	// wasTight remembers an answer of tight that other goroutines may have made untrue since.
+	wasTight bool
 }
 
 func (a *Account) add(used, output int) {
@@ -57,7 +59,11 @@ func (a *Account) add(used, output int) {
 	}
 }
 
-func (a *Account) tight() bool { return a.Budget.used.Load()+a.used >= a.Budget.limit/2 }
+func (a *Account) tight() bool {
+	tight := a.Budget.used.Load()+a.used >= a.Budget.limit/2
+	a.wasTight = a.wasTight || tight
+	return tight
+}
 
 // Publish moves the gathered charges to the Budget. The reactor calls it once per turn.
 func (a *Account) Publish() {

@@ -36,17 +36,20 @@ func (s *Session) ReadRoom() int {
 		return 0
 	case !s.takesInput():
 		return MaxRead // to discard, so that a peer that is still sending gets to read our replies
-	case w.undecoded:
-		return 0
-	}
-	finishingOnlyFrame := w.requestBytes == 0 && w.midFrame()
-	if w.requestBytes+w.outputBytes >= s.pendingLimit() && !finishingOnlyFrame && !w.bodyStarves() {
+	case s.holdsEnough():
 		return 0
 	}
 	if room := s.roomForFrame(len(w.keptBytes())); room > 0 {
 		return room
 	}
 	return s.roomPastAllowance()
+}
+
+// holdsEnough reports whether the session's own requests and replies are reason to pause it.
+func (s *Session) holdsEnough() bool {
+	w := s.work
+	finishingOnlyFrame := w.requestBytes == 0 && w.midFrame()
+	return w.undecoded || w.requestBytes+w.outputBytes >= s.pendingLimit() && !finishingOnlyFrame && !w.bodyStarves()
 }
 
 func (s *Session) roomForFrame(partial int) int {
@@ -77,8 +80,7 @@ func (s *Session) roomPastAllowance() int {
 // WantsReserve reports whether a session that is paused now waits for nothing but memory.
 func (s *Session) WantsReserve() bool {
 	w := s.work
-	return w != nil && w.kept != nil && !w.undecoded && !w.timing.backlogged &&
-		(w.requestBytes < allowance || w.bodyStarves())
+	return w != nil && w.kept != nil && !w.timing.backlogged && !s.holdsEnough()
 }
 
 func (s *Session) returnReserve() {

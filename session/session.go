@@ -121,6 +121,8 @@ type Status struct {
 	State State
 	// Paused says that input is waiting and must be left unread.
 	Paused bool
+	// Starved says that the pause may be for want of memory: settle again when the budget has eased.
+	Starved bool
 	// Deadline is when to call Tick, or Never.
 	Deadline Time
 }
@@ -139,12 +141,15 @@ func (s *Session) Settle(now Time, inputWaiting bool) Status {
 	if s.Flushed() && !w.lent {
 		s.finishDraining(now)
 	}
+	account := s.env.Account
+	account.wasTight = false
 	paused := inputWaiting && s.ReadRoom() == 0
+	starved := paused && (account.tight() || account.wasTight)
 	s.setPaused(paused && s.takesInput(), now)
 	if s.state == Open && w.isIdle() {
 		s.rest()
 	}
-	return Status{State: s.state, Paused: paused, Deadline: s.deadline()}
+	return Status{State: s.state, Paused: paused, Starved: starved, Deadline: s.deadline()}
 }
 
 func (w *work) hasWaiting() bool { return w.front != nil || w.waiting.Len() > 0 || w.owedHooks != 0 }

@@ -19,11 +19,11 @@ type simConn struct {
 	sentEOF  bool
 	requests []scripted
 
-	status             Status
-	reviewing, starved bool
-	lent, lentCopy     [][]byte // a write under way
-	output             []byte
-	lossy              bool // something happened that may drop replies
+	status         Status
+	reviewing      bool
+	lent, lentCopy [][]byte // a write under way
+	output         []byte
+	lossy          bool // something happened that may drop replies
 
 	simWorkers
 }
@@ -49,7 +49,6 @@ func (c *simConn) settleAlone() {
 	if c.status.State == Closed {
 		c.takeJobs()
 	}
-	c.starved = c.status.Paused && (c.w.account.tight() || c.WantsReserve())
 	c.checkBounds()
 }
 

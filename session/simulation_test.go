@@ -173,8 +173,12 @@ func (w *world) wakeStarved() {
 	w.account.Publish()
 	budget := w.account.Budget
 	for _, c := range w.conns {
-		if c.starved && (!budget.Tight() || budget.ReserveFree() && c.WantsReserve()) {
+		if c.status.Starved && (!budget.Tight() || budget.ReserveFree() && c.WantsReserve()) {
+			before := c.Load()
 			c.settleAlone()
+			w.account.Publish()
+			again := c.status.Starved && (!budget.Tight() || budget.ReserveFree() && c.WantsReserve())
+			must(!again || c.Load() != before, "waking it changes nothing, so the reactor would spin")
 		}
 	}
 }

@@ -3,7 +3,7 @@ package wake
 import "sync"
 
 // keptCapacity keeps one burst from holding its memory for good.
-const keptCapacity = 1 << 15
+const keptCapacity = 1 << 12
 
 // A Queue carries values from any goroutine to one reactor.
 type Queue[T any] struct {
@@ -50,10 +50,10 @@ func (q *Queue[T]) visitTaken(visit func(*T)) {
 		visit(&q.taken[q.next-1])
 	}
 	clear(q.taken)
-	q.taken, q.next = q.taken[:0], 0
-	if cap(q.taken) > keptCapacity {
+	if cap(q.taken) > keptCapacity && q.next > 0 && q.next < cap(q.taken)/16 {
 		q.taken = nil
 	}
+	q.taken, q.next = q.taken[:0], 0
 }
 
 // Close makes later posts fail. What was posted before can still be drained.

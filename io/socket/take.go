@@ -3,9 +3,11 @@ package socket
 import (
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"os"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -44,6 +46,14 @@ func TuneTCP(fd int) {
 		// Multipath TCP, which net.Listen chooses, refuses some of these on older kernels and works without them.
 		_ = unix.SetsockoptInt(fd, option.level, option.name, option.value)
 	}
+}
+
+// LimitSilence has the kernel give up on a TCP peer that acknowledges nothing for the duration. Keep-alive does not
+// cover that: it runs only while no output is in flight. Accepted sockets inherit the limit from their listener.
+// It reports false for a socket that has no such option, such as a Multipath TCP listener.
+func LimitSilence(fd int, limit time.Duration) bool {
+	milliseconds := int(min(limit.Milliseconds(), math.MaxInt32))
+	return unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, milliseconds) == nil
 }
 
 // Backlog is the number of connections that wait in a TCP listener's queue, and 0 for any other socket.

@@ -43,6 +43,9 @@ func (c CloseCause) String() string {
 }
 
 func classify(cause error) CloseCause {
+	if errors.Is(cause, syscall.EHOSTUNREACH) || errors.Is(cause, syscall.ENETUNREACH) {
+		cause = syscall.ETIMEDOUT // the kernel gave up likewise, but had heard why
+	}
 	for i, kind := range closeKinds {
 		if errors.Is(cause, kind.err) {
 			return CloseCause(i)

@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hsha-go/hsha/internal/buffer"
 	"github.com/hsha-go/hsha/io/reactor"
 	"github.com/hsha-go/hsha/io/socket"
 	"github.com/hsha-go/hsha/session"
@@ -105,73 +104,6 @@ func (c *Conn) Backlog() int {
 		return 0
 	}
 	return c.backlog.Bytes()
-}
-
-// Send pushes one message.
-func (c *Conn) Send(message []byte) error {
-	b := Broadcast{message: message}
-	defer b.Release()
-	if err := b.frameFor(c); err != nil {
-		return err
-	}
-	return c.push(b.framed)
-}
-
-func (c *Conn) push(framed *buffer.Buffer) error {
-	switch {
-	case c.mute.Load():
-		return net.ErrClosed
-	case framed == nil:
-		return nil
-	case !c.backlog.Admit(framed, c.site.env.MaxPending, c.site.hub.engine.budget):
-		c.postAbort(session.ErrSlowReceiver)
-		return session.ErrSlowReceiver
-	}
-	c.Post(session.Event{Kind: session.Pushed, Data: framed, Backlog: &c.backlog})
-	return nil
-}
-
-// A Broadcast frames a message once for all the connections that share a codec and a budget.
-type Broadcast struct {
-	message []byte
-	service *workers.Service
-	budget  *session.Budget
-	framed  *buffer.Buffer
-}
-
-// NewBroadcast returns a Broadcast for one goroutine, which must Release it.
-func NewBroadcast(message []byte) *Broadcast { return &Broadcast{message: message} }
-
-// SendTo pushes the message, and fails only if it cannot be framed.
-func (b *Broadcast) SendTo(c *Conn) error {
-	err := b.frameFor(c)
-	if err == nil {
-		_ = c.push(b.framed) // a receiver's trouble is its own
-	}
-	return err
-}
-
-func (b *Broadcast) frameFor(c *Conn) (err error) {
-	if b.service == c.site.service {
-		return nil
-	}
-	b.Release()
-	if b.framed, err = workers.Frame(c.site.service.Codec, b.message, 0); err != nil {
-		return err
-	}
-	b.service, b.budget = c.site.service, c.site.hub.engine.budget
-	if b.framed != nil {
-		b.budget.Share(b.framed)
-	}
-	return nil
-}
-
-// Release ends the sender's hold on the framed copy.
-func (b *Broadcast) Release() {
-	if b.framed != nil {
-		b.budget.Unshare(b.framed)
-		b.framed = nil
-	}
 }
 
 // stateEntry is a list of pointers, one per type.

@@ -167,7 +167,7 @@ func (c *Conn) settle() {
 	if c.opening() {
 		status.Paused, status.Deadline = c.layers.openingRoom() == 0, min(status.Deadline, c.layers.due)
 	}
-	if status.Paused && h.engine.budget.Tight() || status.Paused && c.session.WantsReserve() {
+	if status.Starved {
 		h.noteStarved(c)
 	}
 	c.site.driver.await(c, !status.Paused && !c.is(ended))

@@ -24,6 +24,10 @@ type handOff struct {
 
 func (h *hub) takeResults() {
 	h.results.Drain(func(r *result) {
+		if r.audience != nil {
+			r.audience.deliver()
+			return
+		}
 		c := r.conn
 		c.touch()
 		switch r.event.Kind {

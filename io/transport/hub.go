@@ -47,10 +47,11 @@ type hub struct {
 	published Stats
 }
 
-// A result is an event on its way to a connection's session.
+// A result is an event on its way to a connection's session, or a message on its way to many.
 type result struct {
-	conn  *Conn
-	event session.Event
+	conn     *Conn
+	event    session.Event
+	audience *audience
 }
 
 func newHub(e *Engine, number int) (*hub, error) {
