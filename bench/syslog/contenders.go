@@ -23,12 +23,12 @@ func (b *bench) hsha(listen, sink, conditions string) server {
 	}
 }
 
-// rsyslog's tuned form has the largest batches and buffers, and no name look-ups or second worker.
+// rsyslog's tuned form has large batches and buffers, a queue that fits the cache, and one worker.
 func rsyslog(module string, tuned bool) server {
 	config, file := "", ""
 	if tuned {
 		config = `global(net.enableDNS="off")
-			main_queue(queue.type="FixedArray" queue.size="100000" queue.dequeueBatchSize="4096" queue.workerThreads="1")`
+			main_queue(queue.size="16384" queue.dequeueBatchSize="2048" queue.workerThreads="1")`
 		file = `ioBufferSize="256k"`
 	}
 	return server{

@@ -99,6 +99,10 @@ func Safeguard(server *hsha.Server) *hsha.Server {
 	server.Limits.MaxQueueWait = hsha.Off
 	// A sender with a buffer may pause for long in the middle of a line.
 	server.Limits.ReadTimeout = cmp.Or(server.Limits.ReadTimeout, hsha.Off)
+	if server.Codec == nil {
+		// A sender of datagrams cannot be paused, so its burst needs room for as long as a disk may take to sync.
+		server.Limits.MaxPending = cmp.Or(server.Limits.MaxPending, 8<<20)
+	}
 	server.TLS = withoutTickets(server.TLS)
 	return server
 }

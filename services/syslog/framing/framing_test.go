@@ -123,7 +123,7 @@ func TestStreamGivesTheSameMessagesHoweverItIsSplit(t *testing.T) {
 func TestStreamHandsOverRunsOfMessages(t *testing.T) {
 	input := strings.Repeat("<13>hello\n", 20_000)
 	requests, err := decode(Stream(), input, len(input), math.MaxInt, false)
-	if want := len(input)/maxRun + 1; len(requests) != want || err != nil {
+	if want := len(input)/MaxRun + 1; len(requests) != want || err != nil {
 		t.Errorf("got %d requests and %v, want %d", len(requests), err, want)
 	}
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/hsha-go/hsha/codec"
 )
 
-// maxRun is small enough that several runs fit in a connection's limit, so that reading overlaps storing.
-const maxRun = 64 << 10
+// MaxRun is the longest run of several messages. Many fit in a connection's limit, so that reading overlaps storing.
+const MaxRun = 64 << 10
 
 // A Message is one syslog message without its framing.
 type Message struct {

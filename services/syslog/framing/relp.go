@@ -36,7 +36,7 @@ func (relp) Decode(in *codec.Input) (codec.Frame, error) {
 			whole, err = false, ErrNotRELP
 		}
 		switch {
-		case size > 0 && (!whole || size+head.size() > min(maxRun, in.Max)):
+		case size > 0 && (!whole || size+head.size() > min(MaxRun, in.Max)):
 			return run(size), nil
 		case head.length > in.Max && len(data)-head.start >= in.Max:
 			in.Mark = int64(head.length - in.Max + 1)

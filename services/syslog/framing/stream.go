@@ -28,7 +28,7 @@ func (stream) Decode(in *codec.Input) (codec.Frame, error) {
 	for seen := in.Seen; size < len(in.Data); seen = 0 {
 		next := locate(in.Data[size:], seen, in.Max, in.Mark == afterCounted)
 		whole := next.complete && next.length <= in.Max
-		if size > 0 && (!whole || size+next.size > min(maxRun, in.Max)) {
+		if size > 0 && (!whole || size+next.size > min(MaxRun, in.Max)) {
 			break
 		}
 		if !whole {

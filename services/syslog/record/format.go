@@ -84,13 +84,20 @@ func (f *Formatter) appendText(dst []byte, r *Record) []byte {
 	}
 	dst = append(dst, ": "...)
 	if f.Format == Text && len(r.Data) > 0 {
-		dst = append(plaintext.Append(dst, r.Data), ' ')
+		dst = append(appendEscaped(dst, r.Data), ' ')
 	}
-	dst = plaintext.Append(dst, r.Message)
+	dst = appendEscaped(dst, r.Message)
 	if r.Flags&Truncated != 0 {
 		dst = append(dst, " [truncated]"...)
 	}
 	return append(dst, '\n')
+}
+
+func appendEscaped(dst, text []byte) []byte {
+	if surelyPlain(text) {
+		return append(dst, text...)
+	}
+	return plaintext.Append(dst, text)
 }
 
 func (f *Formatter) appendJSON(dst []byte, r *Record) []byte {
@@ -129,6 +136,9 @@ func (f *Formatter) appendString(dst, text []byte) []byte {
 	w := &f.json
 	w.Buf = dst
 	w.ByteStr(text)
+	if surelyPlain(text) {
+		return w.Buf
+	}
 	plain := len(dst)
 	for plain < len(w.Buf) && w.Buf[plain] <= '~' {
 		plain++

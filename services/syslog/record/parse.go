@@ -180,16 +180,6 @@ func cutTag(text []byte) (app, pid, message []byte, ok bool) {
 	return nil, nil, text, false
 }
 
-// printableLength counts the leading bytes that are printable ASCII and not a space.
-func printableLength(text []byte) int {
-	for i, c := range text {
-		if c <= ' ' || c > '~' {
-			return i
-		}
-	}
-	return len(text)
-}
-
 // leadingNumber reads at most the given number of decimal digits.
 func leadingNumber(text []byte, most int) (value, digits int) {
 	for ; digits < min(len(text), most) && text[digits]-'0' <= 9; digits++ {

@@ -97,7 +97,8 @@ func (w *wallClock) nearest(received time.Time) (best time.Time, found bool) {
 	if w.year != 0 {
 		return w.in(w.year, received.Location())
 	}
-	const halfYear = 182 * 24 * time.Hour
+	const halfYear = 182 * 24 * 60 * 60
+	away := func(t time.Time) int64 { return max(t.Unix()-received.Unix(), received.Unix()-t.Unix()) }
 	year := received.Year()
 	// The years further out serve 29 February.
 	for _, offset := range [...]int{0, -1, 1, -2, 2} {
@@ -105,11 +106,10 @@ func (w *wallClock) nearest(received time.Time) (best time.Time, found bool) {
 		if !ok {
 			continue
 		}
-		distance := stamp.Sub(received).Abs()
-		if distance < halfYear {
+		if away(stamp) < halfYear {
 			return stamp, true
 		}
-		if !found || distance < best.Sub(received).Abs() {
+		if !found || away(stamp) < away(best) {
 			best, found = stamp, true
 		}
 	}

@@ -2,7 +2,7 @@ package spool
 
 import (
 	"encoding/binary"
-	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/hsha-go/hsha/services/syslog/framing"
@@ -18,11 +18,30 @@ type Parcel struct {
 
 	messages []byte // each after a varint of twice its length, plus 1 if it is truncated
 	count    int
+	borrowed *large
 }
 
-// Reserve makes room for the messages of a request of the given size.
+// A large parcel holds a full run of messages. Under load nearly all are large, so their memory is reused.
+type large [framing.MaxRun + framing.MaxRun/32]byte
+
+var spare = sync.Pool{New: func() any { return new(large) }}
+
+// Reserve makes room in an empty parcel for the messages of a request of the given size.
 func (p *Parcel) Reserve(size int) {
-	p.messages = slices.Grow(p.messages, size+size/64+binary.MaxVarintLen32)
+	size += size/64 + binary.MaxVarintLen32
+	if size > len(large{})*3/4 && size <= len(large{}) {
+		p.borrowed = spare.Get().(*large)
+		p.messages = p.borrowed[:0]
+	} else {
+		p.messages = make([]byte, 0, size)
+	}
+}
+
+// recycle may be called once no sink holds the parcel's records.
+func (p *Parcel) recycle() {
+	if p.borrowed != nil {
+		spare.Put(p.borrowed)
+	}
 }
 
 // Add copies a message into the parcel.

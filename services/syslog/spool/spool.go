@@ -189,6 +189,7 @@ func (s *Spool) deliver(ctx context.Context, parcels []Parcel) int {
 	s.unstored -= records
 	s.mu.Unlock()
 	for i := range batch {
+		batch[i].recycle()
 		batch[i].Receipt.committed()
 	}
 	return length
