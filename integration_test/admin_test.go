@@ -66,10 +66,15 @@ func TestMetricsAreSummedOverReactorsAndProcesses(t *testing.T) {
 		wantAnswers(t, conns)
 		finish(t, conns[0])
 		for name, want := range map[string]int{
-			"hsha_connections": 8, "hsha_connections_accepted_total": 9,
+			"hsha_connections":                              8,
+			"hsha_connections_accepted_total":               9,
 			`hsha_connections_closed_total{cause="normal"}`: 1,
-			"hsha_requests_total":                           9, "hsha_handler_seconds_count": 9, "hsha_buffered_bytes": 0, "hsha_queue_depth": 0,
-			"hsha_read_bytes_total": 9 * len("6*7\n"), "hsha_written_bytes_total": 9 * len("42\n"),
+			"hsha_requests_total":                           9,
+			"hsha_handler_seconds_count":                    9,
+			"hsha_buffered_bytes":                           0,
+			"hsha_queue_depth":                              0,
+			"hsha_read_bytes_total":                         9 * len("6*7\n"),
+			"hsha_written_bytes_total":                      9 * len("42\n"),
 		} {
 			s.awaitMetric(name, want)
 		}

@@ -2,6 +2,7 @@
 package integration
 
 import (
+	"flag"
 	"fmt"
 	"io/fs"
 	"os"
@@ -49,6 +50,10 @@ func buildAndRun(m *testing.M) error {
 		return fmt.Errorf("go build: %w\n%s", err, output)
 	}
 	hshaserver, hshactl = filepath.Join(dir, "hshaserver"), filepath.Join(dir, "hshactl")
+	// The parallel tests mostly wait, so more can run than there are cores. The command line, read later, still wins.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		return err
+	}
 	m.Run() // its result becomes the exit status when TestMain returns
 	return nil
 }
