@@ -12,8 +12,9 @@ import (
 type Events uint8
 
 const (
-	// Readable and Writable are the conditions that can be asked for.
+	// Readable says that a read or an accept would not block. It can be asked for.
 	Readable Events = 1 << iota
+	// Writable says that a write would not block. It can be asked for.
 	Writable
 	// Hangup says that a short read does not mean drained: the peer closed its side, or sent urgent data.
 	Hangup
