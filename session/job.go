@@ -4,6 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/buffer"
 )
 
@@ -92,21 +93,24 @@ func (j *Job) Begin(now Time) (run, post bool) {
 // Payload returns the bytes of one of the job's requests.
 func (j *Job) Payload(r Request) []byte { return j.batch.data[r.start:r.end:r.end] }
 
-// Output returns the replies so far, with room to append at least size bytes. Pass the result to SetOutput.
-func (j *Job) Output(size int) []byte {
-	if j.out == nil || cap(j.out.B)-j.length < size {
+// FramingRoom is enough for the standard codecs' framing. A codec that adds more costs a copy.
+const FramingRoom = 32
+
+// Send frames the current request's reply into the job's output.
+func (j *Job) Send(framing codec.Codec, reply []byte, tag codec.Tag) error {
+	if size := len(reply) + FramingRoom; j.out.Cap()-j.length < size {
 		j.grow(size)
 	}
-	return j.out.B[:j.length]
-}
-
-// SetOutput takes what Output returned, with one reply appended.
-func (j *Job) SetOutput(out []byte) {
-	added := out[j.length:]
-	if cap(out) != cap(j.out.B) { // the append outgrew the buffer
-		_ = append(j.Output(len(added)), added...)
+	out, err := framing.Encode(j.out.B[:j.length], reply, tag)
+	if err != nil {
+		return err
+	}
+	if added := out[j.length:]; cap(out) != cap(j.out.B) { // the codec's append outgrew the buffer
+		j.grow(len(added))
+		copy(j.out.B[j.length:len(out)], added)
 	}
 	j.length = len(out)
+	return nil
 }
 
 func (j *Job) grow(size int) {

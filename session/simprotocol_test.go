@@ -79,8 +79,9 @@ func (simCodec) Decode(in *codec.Input) (codec.Frame, error) {
 	return frame, nil
 }
 
-func (simCodec) Encode(dst, reply []byte, _ codec.Tag) ([]byte, error) {
-	return append(dst, reply...), nil
+// Encode makes the whole reply from the tag's number and size, so that it often outgrows the room it is given.
+func (simCodec) Encode(dst, _ []byte, tag codec.Tag) ([]byte, error) {
+	return append(dst, record(answer, int(tag>>16), int(uint16(tag)))...), nil
 }
 
 // A scripted request is one that the peer sends, numbered from 1.

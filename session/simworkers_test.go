@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/buffer"
 )
 
@@ -119,7 +120,7 @@ func (c *simConn) returnFromHandler(job *simJob) {
 		if kind == large {
 			size = largeReply
 		}
-		job.SetOutput(append(job.Output(pick(c.w, 1, size+headerSize)), record(answer, job.number, size)...))
+		must(job.Send(simCodec{}, nil, codec.Tag(job.number<<16|size)) == nil, "the codec failed")
 	}
 	if kind == quit {
 		job.Verdict, c.quitted = ErrClose, true

@@ -16,8 +16,14 @@ type outcome struct {
 
 // deliver sets the verdict if the connection must close. It does so through a pointer because the user's OnError or
 // codec may end the goroutine.
-func (o outcome) deliver(reply []byte, err error, verdict *error, send func([]byte) error) {
+func (o outcome) deliver(reply []byte, err error, verdict *error, frame func([]byte) error) {
 	service, returned := o.conn.Service(), false
+	send := func(reply []byte) error {
+		if reply == nil {
+			return nil
+		}
+		return frame(reply)
+	}
 	defer func() {
 		if !returned {
 			*verdict = session.NewPanicError(recover())

@@ -18,12 +18,14 @@ const (
 	mostParked = 16
 	// workerLinger is how long a worker polls for its next job while traffic is hot and thin.
 	workerLinger = 100 * time.Microsecond
+	// worthAnother is the wait for the worker at the queue's front from which another is sent for.
+	worthAnother = 100 * time.Microsecond
 )
 
 // A Pool runs jobs in the order submitted. Any goroutine may use it.
 //
-// Each pond task is a worker that takes jobs until none is left. While jobs wait, one more worker is always on its
-// way, so a slow job holds up no other; but no more than one, so cheap jobs do not wake the whole pool.
+// Each pond task is a worker that takes jobs until none is left. Waking a worker costs more than hundreds of cheap
+// jobs, so another is sent for, one at a time, only when the queue is worth it or has stopped moving.
 type Pool struct {
 	pond   pond.Pool
 	tasks  sync.WaitGroup
@@ -46,6 +48,11 @@ type Pool struct {
 	vacated  int // pond tasks that gave up their seat to stream
 	unchoked int // jobs that may start although the budget is choked
 	stopped  bool
+
+	clock      session.Time // the latest that any caller has told
+	front      *worker      // took the latest job, and will be back for the next
+	frontSince session.Time
+	jobTime    time.Duration // a recent mean that rises fast and falls slowly
 }
 
 type worker struct {
@@ -55,7 +62,7 @@ type worker struct {
 
 // NewPool returns a pool of up to size workers, which start on demand.
 func NewPool(size int, budget *session.Budget) *Pool {
-	return &Pool{pond: pond.NewPool(size, pond.WithNonBlocking(true)), size: size, budget: budget}
+	return &Pool{pond: pond.NewPool(size, pond.WithNonBlocking(true)), size: size, budget: budget, jobTime: time.Millisecond}
 }
 
 // NewInline returns a pool without workers, for one reactor that runs the jobs itself with RunInline.
@@ -65,13 +72,24 @@ func NewInline(budget *session.Budget) *Pool {
 	return p
 }
 
-// Submit queues jobs, under one lock, and never blocks.
-func (p *Pool) Submit(jobs []*session.Job) {
+// Submit queues jobs, under one lock, and never blocks. It reports whether it woke a worker.
+// For as long as jobs are [Pool.Waiting], the caller must call [Pool.Hurry] every [session.Slice].
+func (p *Pool) Submit(jobs []*session.Job, now session.Time) (woke bool) {
 	p.mu.Lock()
+	p.clock = max(p.clock, now)
 	for _, job := range jobs {
 		p.queue.Push(job)
 	}
-	p.recruitAndUnlock()
+	return p.recruitAndUnlock()
+}
+
+// Hurry sends for more workers if the queue is stuck behind a job that was expected to be quick.
+func (p *Pool) Hurry(now session.Time) (woke bool) {
+	p.mu.Lock()
+	if p.clock = max(p.clock, now); p.front != nil && p.queue.Len() > 0 {
+		p.jobTime = max(p.jobTime, p.clock-p.frontSince)
+	}
+	return p.recruitAndUnlock()
 }
 
 // SetLinger says whether a worker that runs out of jobs should poll briefly for the next.
@@ -138,7 +156,7 @@ func (p *Pool) ShedOverdue(now session.Time) {
 	})
 	p.recruitAndUnlock()
 	if len(overdue) > 0 {
-		defer func() { p.Submit(overdue) }() // none, unless the user's OnError ends the goroutine
+		defer func() { p.Submit(overdue, now) }() // none, unless the user's OnError ends the goroutine
 		for r := (&runner{pool: p}); len(overdue) > 0; {
 			job := overdue[0]
 			overdue = overdue[1:]
@@ -185,12 +203,17 @@ func (p *Pool) take() *session.Job {
 	return p.queue.Pop()
 }
 
-// recruitAndUnlock sends for a worker if jobs wait and none is coming.
-func (p *Pool) recruitAndUnlock() {
+func (p *Pool) frontWillDo() bool {
+	return p.front != nil && p.clock-p.frontSince+time.Duration(p.queue.Len())*p.jobTime < worthAnother
+}
+
+// recruitAndUnlock sends for a worker if jobs need one, and reports whether it did.
+func (p *Pool) recruitAndUnlock() bool {
 	p.waiting.Store(int32(p.queue.Len()))
 	switch last := len(p.parked) - 1; {
-	case p.coming > 0 || !p.canStart() || last < 0 && p.seated >= p.size:
+	case p.coming > 0 || !p.canStart() || p.frontWillDo() || last < 0 && p.seated >= p.size:
 		p.mu.Unlock()
+		return false
 	case last >= 0:
 		w := p.parked[last]
 		p.parked = p.parked[:last]
@@ -204,6 +227,7 @@ func (p *Pool) recruitAndUnlock() {
 		p.mu.Unlock()
 		_ = p.pond.Go(p.work) // its queue is unbounded, and it is never stopped
 	}
+	return true
 }
 
 // work is the pond task. It also ends when a handler calls runtime.Goexit, and then another takes its place.
@@ -223,8 +247,18 @@ func (p *Pool) work() {
 	for job := p.next(w); job != nil; job = p.next(w) {
 		w.run(job)
 		p.mu.Lock()
+		p.learn(w.took, w.ended)
 	}
 	dismissed = true
+}
+
+func (p *Pool) learn(took time.Duration, now session.Time) {
+	p.clock = max(p.clock, now)
+	if took > p.jobTime {
+		p.jobTime += (took - p.jobTime) / 2
+	} else {
+		p.jobTime -= (p.jobTime - took) / 8
+	}
 }
 
 // next is called with the lock held, and releases it. It returns nil when the worker should end.
@@ -239,8 +273,12 @@ func (p *Pool) next(w *worker) *session.Job {
 	}
 	for mayLinger := true; ; p.coming-- {
 		if job := p.take(); job != nil {
+			p.front, p.frontSince = w, p.clock
 			p.recruitAndUnlock()
 			return job
+		}
+		if p.front == w {
+			p.front = nil
 		}
 		switch {
 		case mayLinger && p.coming == 0 && p.linger.Load():
@@ -272,11 +310,13 @@ func (p *Pool) vacate() {
 	p.mu.Lock()
 	p.seated--
 	p.vacated++
+	p.front = nil
 	p.pond.Resize(p.size + p.vacated)
 	p.recruitAndUnlock()
 }
 
 func (p *Pool) leave(w *worker) {
+	p.front = nil
 	if !w.vacated {
 		p.seated--
 		return

@@ -80,9 +80,7 @@ func (r *Reply) finish(reply []byte, err error) bool {
 		result.request = r.request.B
 	}
 	result.deliver(reply, err, &r.deferred.Verdict, func(reply []byte) (err error) {
-		if reply != nil {
-			event.Data, err = Frame(conn.Service().Codec, reply, r.tag)
-		}
+		event.Data, err = Frame(conn.Service().Codec, reply, r.tag)
 		return err
 	})
 	return true
@@ -90,7 +88,7 @@ func (r *Reply) finish(reply []byte, err error) bool {
 
 // Frame encodes a message into a buffer of its own, which is nil if that gives no bytes.
 func Frame(framing codec.Codec, message []byte, tag codec.Tag) (*buffer.Buffer, error) {
-	framed := buffer.Get(len(message) + framingRoom)
+	framed := buffer.Get(len(message) + session.FramingRoom)
 	out, err := framing.Encode(framed.B, message, tag)
 	switch {
 	case err != nil || len(out) == 0:

@@ -2,17 +2,13 @@ package workers
 
 import (
 	"errors"
+	"time"
 
-	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/buffer"
 	"github.com/hsha-go/hsha/session"
 )
 
-const (
-	smallReply = 4 << 10
-	// framingRoom is enough for the standard codecs' framing. A codec that adds more costs a copy.
-	framingRoom = 32
-)
+const smallReply = 4 << 10
 
 // A runner carries one goroutine through jobs.
 type runner struct {
@@ -26,6 +22,9 @@ type runner struct {
 	ctx     *requestContext
 	reply   *Reply // of the current request, if it deferred
 	refusal error  // answers every request of the job
+
+	took  time.Duration // of the latest job
+	ended session.Time
 
 	small     [smallReply]byte
 	large     *buffer.Buffer
@@ -77,6 +76,7 @@ func (r *runner) complete() {
 	job, conn := r.job, r.conn
 	job.Ended, job.Err = r.service.now(), r.refusal
 	r.job, r.conn, r.ctx, r.large, r.refusal = nil, nil, nil, nil, nil
+	r.took, r.ended = job.Ended-job.Started, job.Ended
 	conn.Post(session.Event{Kind: session.JobDone, Job: job})
 }
 
@@ -115,11 +115,13 @@ func (r *runner) runRequests() {
 			r.settle(request, nil, r.refusal)
 			continue
 		}
-		payload := job.Payload(request)
-		reply, err := r.service.Handler(r.ctx, r.conn, payload, r.replyBuffer(len(payload)))
-		if err == nil && r.reply == nil {
-			err = r.send(reply, request.Tag)
-			reply = nil
+		payload, reply := job.Payload(request), r.small[:0]
+		if size := max(len(payload), r.lastReply); size > smallReply {
+			reply = r.largeReply(size)
+		}
+		reply, err := r.service.Handler(r.ctx, r.conn, payload, reply)
+		if r.lastReply = len(reply); reply != nil && err == nil && r.reply == nil {
+			reply, err = nil, job.Send(r.service.Codec, reply, request.Tag)
 		}
 		if err != nil || r.reply != nil {
 			r.settle(request, reply, err)
@@ -128,28 +130,13 @@ func (r *runner) runRequests() {
 	returned = true
 }
 
-// replyBuffer is never replaced by what a handler returns, which may be memory of the handler's own.
-func (r *runner) replyBuffer(requestSize int) []byte {
-	size := max(requestSize, r.lastReply)
-	if size <= smallReply {
-		return r.small[:0]
-	}
+// largeReply is never replaced by what a handler returns, which may be memory of the handler's own.
+func (r *runner) largeReply(size int) []byte {
 	if r.large.Cap() < size {
 		r.large.Release()
 		r.large = buffer.Get(size)
 	}
 	return r.large.B
-}
-
-func (r *runner) send(reply []byte, tag codec.Tag) error {
-	if r.lastReply = len(reply); reply == nil {
-		return nil
-	}
-	out, err := r.service.Codec.Encode(r.job.Output(len(reply)+framingRoom), reply, tag)
-	if err == nil {
-		r.job.SetOutput(out)
-	}
-	return err
 }
 
 // settle deals with every outcome but a plain reply.
@@ -159,7 +146,9 @@ func (r *runner) settle(request session.Request, reply []byte, err error) {
 		return
 	}
 	result := outcome{conn: r.conn, request: r.job.Payload(request), scratch: r.small[:0]}
-	result.deliver(reply, err, &r.job.Verdict, func(reply []byte) error { return r.send(reply, request.Tag) })
+	result.deliver(reply, err, &r.job.Verdict, func(reply []byte) error {
+		return r.job.Send(r.service.Codec, reply, request.Tag)
+	})
 }
 
 func (r *runner) leaveDeferred(err error) {

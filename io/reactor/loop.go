@@ -40,9 +40,10 @@ type Loop struct {
 	ready   fifo.Queue[int32]
 	timers  timerHeap
 
-	epoch  time.Time
-	now    time.Duration
-	linger time.Duration
+	epoch                    time.Time
+	now                      time.Duration
+	linger                   time.Duration
+	lingered, lingeredInVain bool
 	// busySince is the start of the current turn, or 0 while the loop waits.
 	busySince atomic.Int64
 }
@@ -144,15 +145,18 @@ func (l *Loop) wait() error {
 }
 
 func (l *Loop) poll() ([]poller.Event, error) {
+	l.lingered, l.lingeredInVain = false, false
 	if l.ready.Len() > 0 || l.signal.Raised() {
 		return l.poller.Wait(0)
 	}
 	if l.linger > 0 {
+		l.lingered = true
 		for end := l.clock() + l.linger; l.clock() < end; wake.YieldCPU() {
 			if events, err := l.poller.Wait(0); len(events) > 0 || err != nil || l.signal.Raised() {
 				return events, err
 			}
 		}
+		l.lingeredInVain = true
 	}
 	timeout := l.untilNextTimer()
 	if timeout == 0 || !l.signal.Sleep() || l.stopped.Load() {
@@ -191,6 +195,9 @@ func (l *Loop) Stop() {
 
 // Now is the monotonic time since the epoch, as of the start of this turn.
 func (l *Loop) Now() time.Duration { return l.now }
+
+// Lingered reports whether the loop polled before this turn, as EndTurn asked, and whether it then had to sleep.
+func (l *Loop) Lingered() (lingered, inVain bool) { return l.lingered, l.lingeredInVain }
 
 // Signal wakes the loop. A [wake.Queue] built on it should be drained in [Options.EndTurn].
 func (l *Loop) Signal() *wake.Signal { return l.signal }

@@ -85,17 +85,17 @@ func (h *hub) gatherJobs(c *Conn) {
 	if c.session.NeedsReview() && !c.is(inReviewing) {
 		c.set(inReviewing)
 		h.reviewing.Push(c)
-		h.reviewTimer.DueBy(h.now() + session.Slice)
 	}
 }
 
 // fairShare divides the pool among the connections that have jobs out, and keeps a worker for a newcomer.
+// Each may have as many jobs again in the queue, so that no worker idles while its last result goes round.
 func (h *hub) fairShare() int {
 	if h.env.Parallel == 1 {
 		return 1
 	}
 	size, busy := h.engine.config.Workers, max(int(h.engine.busyConns.Load()), 1)
-	return min((size+busy-1)/busy, max(size-1, 2))
+	return min(2*(size+busy-1)/busy, max(size-1, 2))
 }
 
 func (h *hub) submit() {
@@ -104,27 +104,29 @@ func (h *hub) submit() {
 	}
 	h.jobsOut += len(h.jobs)
 	h.notePace()
-	h.pool.Submit(h.jobs)
+	h.wokeOthers = h.pool.Submit(h.jobs, h.now()) || h.wokeOthers
 	clear(h.jobs)
-	h.jobs, h.wokeOthers = h.jobs[:0], true
+	h.jobs = h.jobs[:0]
 	h.scheduleShedding()
 }
 
-// letJobsRun gives up the CPU where nothing else could run the jobs. It reports whether results may have come.
+// letJobsRun gives way to the goroutines that this turn woke. It reports whether results may have come.
 func (h *hub) letJobsRun() bool {
 	woke := h.wokeOthers
 	h.wokeOthers = false
 	if h.engine.config.Inline && h.pool.Waiting() > 0 {
 		return h.pool.RunInline()
 	}
-	if woke && h.oneP() {
-		runtime.Gosched() // else a worker waits until the runtime takes the P from our blocking call
+	// A goroutine that we woke waits on our P. Another P steals it only after a sleep of 50 µs or more, and with no
+	// other it waits for the runtime's monitor. But a P that we yield while all are taken may not come back for long.
+	if woke && (h.procs() == 1 || h.pool.Busy()+1 < min(h.procs(), runtime.NumCPU())) {
+		runtime.Gosched()
 		return h.loop.Signal().Raised()
 	}
 	return false
 }
 
-// review breaks up the batches that have proved slow.
+// review breaks up the batches that have proved slow, and finds workers for the jobs behind a slow one.
 func (h *hub) review() {
 	h.reviewing.Keep(func(c *Conn) bool {
 		if !c.session.NeedsReview() {
@@ -140,7 +142,20 @@ func (h *hub) review() {
 		}
 		return false
 	})
-	if h.reviewing.Len() > 0 {
+	if h.pool.Waiting() > 0 && !h.engine.config.Inline {
+		h.wokeOthers = h.pool.Hurry(h.now()) || h.wokeOthers
+	}
+}
+
+// scheduleReview ends a turn. Jobs that wait for a full or choked pool need none.
+func (h *hub) scheduleReview() {
+	switch {
+	case h.jobsOut == 0:
+		h.reviewTimer.Stop()
+		for h.reviewing.Len() > 0 {
+			h.reviewing.Pop().clear(inReviewing)
+		}
+	case h.reviewing.Len() > 0 || h.pool.Waiting() > 0 && h.pool.Busy() < h.engine.config.Workers && !h.pool.Holding():
 		h.reviewTimer.DueBy(h.now() + session.Slice)
 	}
 }

@@ -146,6 +146,7 @@ func (h *hub) flush() {
 }
 
 func (h *hub) finishTurn() {
+	h.scheduleReview()
 	h.stats.LoopLag.observe(h.loop.Stalled(), 1)
 	h.publishStats()
 	h.inTurn = false
