@@ -124,20 +124,23 @@ func (r *Record) parse3164(text []byte, hasPriority bool) bool {
 	var host []byte
 	app, pid, message, tagged := cutTag(rest)
 	if stamped && !tagged {
-		host, rest = cutHost(rest)
+		host, rest = cutName(rest)
 		app, pid, message, tagged = cutTag(rest)
 	}
 	if !stamped && !tagged || !hasPriority && (host == nil || !tagged) {
 		return false
 	}
+	if host != nil && !tagged {
+		app, message = cutBareTag(rest)
+	}
 	r.Time, r.Host, r.App, r.PID, r.Message = stamp, host, app, pid, message
 	return true
 }
 
-// cutHost takes the first word, if it could be a host's name or address and something follows it.
-func cutHost(text []byte) (host, rest []byte) {
+// cutName takes the first word, if it could name a host or a program and something follows it.
+func cutName(text []byte) (name, rest []byte) {
 	end := 0
-	for end < len(text) && hostBytes[text[end]] {
+	for end < len(text) && nameBytes[text[end]] {
 		end++
 	}
 	if rest, ok := cutByte(text[end:], ' '); ok && end > 0 {
@@ -146,7 +149,7 @@ func cutHost(text []byte) (host, rest []byte) {
 	return nil, text
 }
 
-var hostBytes = func() (allowed [256]bool) {
+var nameBytes = func() (allowed [256]bool) {
 	for _, c := range "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:%/" {
 		allowed[c] = true
 	}
@@ -178,6 +181,15 @@ func cutTag(text []byte) (app, pid, message []byte, ok bool) {
 		return app, pid, message, true
 	}
 	return nil, nil, text, false
+}
+
+// cutBareTag reads a tag that only a space ends, as rsyslog forwards that of an RFC 5424 record without a process.
+// A word with a capital is more likely the start of a sentence, as in RFC 3164's own "Use the BFG!".
+func cutBareTag(text []byte) (app, message []byte) {
+	if word, rest := cutName(text); word != nil && 'a' <= word[0] && word[0] <= 'z' {
+		return word, rest
+	}
+	return nil, text
 }
 
 // leadingNumber reads at most the given number of decimal digits.

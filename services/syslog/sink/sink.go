@@ -12,6 +12,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	_ "github.com/hsha-go/hsha/internal/linuxonly" // explains a build for another system
 	"github.com/hsha-go/hsha/services/syslog/record"
 )
 
