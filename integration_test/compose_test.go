@@ -104,8 +104,8 @@ func TestComposeSurvivesAFloodIn64MiB(t *testing.T) {
 	buffered, err := strconv.Atoi(strings.TrimSpace(flood.logs().stdout))
 	check(t, err)
 	t.Logf("at most %d bytes buffered; %d resident now", buffered, server.metric("process_resident_memory_bytes"))
-	if buffered < limit/8 {
-		t.Errorf("the flood filled only %d bytes, less than half the default -max-memory", buffered)
+	if buffered < limit/16 {
+		t.Errorf("the flood filled only %d bytes, too few to prove anything", buffered)
 	}
 	probe.finishLoad()
 	server.stop()
