@@ -2,7 +2,7 @@ package session
 
 import "sync/atomic"
 
-// allowance is what each session may hold in each direction while memory is tight, so that small requests flow.
+// allowance is the most that each session may hold in each direction while memory is tight, so that small requests flow.
 const allowance = 4 << 10
 
 // A Budget is a server's limit on buffered bytes. Any goroutine may use it.
@@ -63,6 +63,17 @@ func (a *Account) tight() bool {
 	tight := a.Budget.used.Load()+a.used >= a.Budget.limit/2
 	a.wasTight = a.wasTight || tight
 	return tight
+}
+
+// allowance shrinks as tight memory runs on towards the limit, since any number of sessions may claim it.
+func (a *Account) allowance() int {
+	switch used, limit := a.Budget.used.Load()+a.used, a.Budget.limit; {
+	case used >= limit:
+		return allowance / 8
+	case used >= limit/16*9:
+		return allowance / 4
+	}
+	return allowance
 }
 
 // Publish moves the gathered charges to the Budget. The reactor calls it once per turn.

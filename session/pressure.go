@@ -4,7 +4,8 @@ import "time"
 
 const (
 	// MaxRead is the most that ReadRoom allows.
-	MaxRead = 256 << 10
+	MaxRead        = 256 << 10
+	readsPerBudget = 1024
 	// reserveTenure is how long a trickle of bytes counts as progress for the holder of the reserve.
 	reserveTenure = 4 * time.Second
 )
@@ -20,7 +21,7 @@ const (
 // pendingLimit is how many bytes of whole requests and replies the session may hold now.
 func (s *Session) pendingLimit() int {
 	if s.env.Account.tight() {
-		return min(allowance, s.env.MaxPending)
+		return min(s.env.Account.allowance(), s.env.MaxPending)
 	}
 	return s.env.MaxPending
 }
@@ -53,13 +54,12 @@ func (s *Session) holdsEnough() bool {
 }
 
 func (s *Session) roomForFrame(partial int) int {
-	switch {
-	case !s.env.Account.tight():
-		return min(MaxRead, max(s.env.MaxPending, partial, allowance))
-	case s.env.Account.Budget.Exhausted():
-		return allowance/8 - partial
+	if s.env.Account.tight() {
+		return s.env.Account.allowance() - partial
 	}
-	return allowance - partial
+	// Buffers of each size are pooled apart, so under a small budget large reads would leave it idle several times over.
+	share := int(s.env.Account.Budget.limit / readsPerBudget)
+	return min(MaxRead, max(min(s.env.MaxPending, share), partial, allowance))
 }
 
 // roomPastAllowance lets a large frame go on while memory is tight.

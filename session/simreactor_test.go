@@ -65,10 +65,11 @@ func (c *simConn) checkBounds() {
 		return
 	}
 	must(w.requestBytes >= 0 && w.outputBytes >= 0, "negative holding: %+v", c.Load())
-	// A frame and a read may come on top of the limit, in buffers up to half as large again; likewise for its body.
-	must(w.requestBytes <= limit+6*simMaxFrame+len(c.deferred)*deferredOverhead, "holds %d of requests", w.requestBytes)
+	// A frame and a read may come on top of the limit, and likewise for its body.
+	const slack = 4 // of a pooled buffer
+	must(w.requestBytes <= limit+4*slack*simMaxFrame+len(c.deferred)*deferredOverhead, "holds %d of requests", w.requestBytes)
 	if !c.sideOutput {
-		must(w.outputBytes <= (c.env.Parallel+1)*2*(limit+largeReply+1024), "holds %d of output", w.outputBytes)
+		must(w.outputBytes <= (c.env.Parallel+1)*slack*(limit+largeReply+1024), "holds %d of output", w.outputBytes)
 	}
 	if w.reserve != noReserve {
 		c.w.seen["reserve"]++

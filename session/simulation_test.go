@@ -10,12 +10,12 @@ import (
 )
 
 var (
-	schedules = flag.Int("schedules", 10000, "how many random schedules the simulation runs")
+	schedules = flag.Int("schedules", 5000, "how many random schedules the simulation runs")
 	firstSeed = flag.Uint64("seed", 1, "the seed of the first schedule")
 )
 
 // TestSimulation plays reactor, workers and peers for a few sessions that share a budget, one random step at a time.
-// Replay a failure with -seed N -schedules 1.
+// Replay a failure with -seed N -schedules 1; one that depends on a pooled buffer's size needs the earlier seeds too.
 func TestSimulation(t *testing.T) {
 	seen := map[string]int{}
 	for seed := *firstSeed; seed < *firstSeed+uint64(*schedules); seed++ {

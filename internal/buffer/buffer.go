@@ -19,6 +19,7 @@ type Buffer struct {
 const (
 	smallestBits = 6
 	classes      = 31
+	classesTried = 4
 )
 
 var pools [classes]sync.Pool
@@ -31,13 +32,16 @@ func classOf(size int) int {
 	return 2*(top-smallestBits) + 1 + (size-1)>>(top-1)&1
 }
 
-// Get returns an empty buffer with room for at least size bytes.
+// Get returns an empty buffer with room for at least size bytes, and at most about four times that.
 func Get(size int) *Buffer {
 	class := classOf(size)
-	if class < classes {
-		if b, ok := pools[class].Get().(*Buffer); ok {
+	// Using a larger buffer that lies idle keeps each size from building a stock of its own.
+	for larger := class; larger < min(class+classesTried, classes); larger++ {
+		if b, ok := pools[larger].Get().(*Buffer); ok {
 			return b
 		}
+	}
+	if class < classes {
 		size = (2 + class&1) << (smallestBits - 1 + class/2)
 	}
 	return &Buffer{B: make([]byte, 0, size)}

@@ -117,12 +117,16 @@ func (h *hub) letJobsRun() bool {
 	if h.engine.config.Inline && h.pool.Waiting() > 0 {
 		return h.pool.RunInline()
 	}
-	// A goroutine that we woke waits on our P. Another P steals it only after a sleep of 50 µs or more, and with no
-	// other it waits for the runtime's monitor. But a P that we yield while all are taken may not come back for long.
-	if woke && (h.procs() == 1 || h.pool.Busy()+1 < min(h.procs(), runtime.NumCPU())) {
+	if !woke {
+		return false
+	}
+	// The goroutine woken last waits in a slot of our P, which another P raids only after sleeping for 50 µs or more.
+	if h.procs() == 1 || h.pool.Busy()+1 < min(h.procs(), runtime.NumCPU()) {
 		runtime.Gosched()
 		return h.loop.Signal().Raised()
 	}
+	// With every core taken, a P that we yield may not come back for long. Push the goroutine out of the slot instead.
+	go func() {}()
 	return false
 }
 

@@ -8,10 +8,11 @@ import (
 )
 
 const (
-	reactorLinger = 50 * time.Microsecond
+	// The reactor polls this long for a result, which is sure to come, and half as long for a request.
+	resultLinger = 100 * time.Microsecond
 	// Traffic is hot when hand-offs follow within hotGap, and thin when at most thinJobs are out.
 	hotGap   = 250 * time.Microsecond
-	thinJobs = 12
+	thinJobs = 32
 	// hotStreak is how many hot and thin hand-offs switch lingering on.
 	hotStreak = 4
 
@@ -54,10 +55,13 @@ func (h *hub) lingers() bool {
 
 func (h *hub) lingerTime() time.Duration {
 	h.scoreLinger(h.loop.Lingered())
-	if h.now()-h.lastHandOff < hotGap && h.lingers() {
-		return reactorLinger
+	switch {
+	case h.now()-h.lastHandOff >= hotGap || !h.lingers():
+		return 0
+	case h.jobsOut > 0:
+		return resultLinger
 	}
-	return 0
+	return resultLinger / 2
 }
 
 func (p *pace) scoreLinger(lingered, inVain bool) {
