@@ -19,7 +19,7 @@ var firstStamp = time.Now().Truncate(time.Hour).Add(-24 * time.Hour)
 // input is what each connection sends.
 type input [][]byte
 
-// generate makes records of about 150 bytes, half in each RFC's form, from 50 hosts.
+// generate makes records of about 130 bytes, half in each RFC's form, from 50 hosts.
 func (b *bench) generate(relp bool) input {
 	random := rand.New(rand.NewPCG(1, 2))
 	apps := []string{"sshd", "nginx", "cron", "postfix/smtpd", "kernel", "shop"}

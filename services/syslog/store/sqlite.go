@@ -42,7 +42,7 @@ func (sqlite) migrations() []string {
 func openSQLite(path string, writable bool) (*Store, error) {
 	options := "mode=ro&_busy_timeout=10000"
 	if writable {
-		options = "_busy_timeout=10000&_synchronous=FULL&_txlock=immediate"
+		options = "_busy_timeout=10000&_synchronous=FULL&_txlock=immediate&_pragma=journal_size_limit(67108864)"
 	}
 	if err := checkFile(path, writable); err != nil {
 		return nil, fmt.Errorf("database: %w", err)
@@ -100,7 +100,23 @@ func (sqlite) tune(ctx context.Context, db *sql.DB) (err error) {
 		}
 		time.Sleep(10 * time.Millisecond)
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return keepLogFiles(ctx, db)
+}
+
+// keepLogFiles leaves the emptied -wal and -shm files at close. A reader needs them, and may not be able to make them.
+func keepLogFiles(ctx context.Context, db *sql.DB) error {
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	return conn.Raw(func(raw any) error {
+		_, err := raw.(driver.FileControl).FileControlPersistWAL("main", 1)
+		return err
+	})
 }
 
 // rowsPerStatement shares the cost of running a statement.

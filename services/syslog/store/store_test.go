@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -263,6 +264,24 @@ func TestANameThatAnotherProgramWroteCannotDriveATerminal(t *testing.T) {
 	check(t, err)
 	records[0].Host = []byte(`\x1bc`)
 	expect(t, s.Find(Query{}), records...)
+}
+
+func TestAStoppedServersDatabaseIsReadWithoutWritingAndCopiedAsOneFile(t *testing.T) {
+	disk, records := syslogtest.NewDisk(t), parseAll(noon, samples...)
+	path, duplicate := filepath.Join(disk.Dir, "logs.db"), filepath.Join(t.TempDir(), "copy.db")
+	writer := mustOpen(t, path)
+	check(t, writer.Insert(t.Context(), records))
+	check(t, writer.Close())
+	check(t, syscall.Mount("", disk.Dir, "", syscall.MS_REMOUNT|syscall.MS_RDONLY, ""))
+	file, err := os.ReadFile(path)
+	check(t, err)
+	check(t, os.WriteFile(duplicate, file, 0o600))
+	for _, location := range []string{path, duplicate} {
+		reader, err := OpenReadOnly(t.Context(), location)
+		check(t, err)
+		expect(t, reader.Find(Query{}), records...)
+		check(t, reader.Close())
+	}
 }
 
 func TestErrorsHideThePassword(t *testing.T) {
