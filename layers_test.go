@@ -141,7 +141,9 @@ func TestAProxyHeaderNamesTheClient(t *testing.T) {
 				}
 			}
 		}
-		for _, bad := range []string{"me\n", "PROXY TCP4 x\r\n", "PROXY " + strings.Repeat("x", 200), proxyV2 + "\x21\x11\xff\xff"} {
+		for _, bad := range []string{
+			"me\n", "PROXY TCP4 x\r\n", "PROXY " + strings.Repeat("x", 200), proxyV2 + "\x21\x11\xff\xff",
+		} {
 			c := f.dialPlain()
 			c.send(bad)
 			c.expectEnd()

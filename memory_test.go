@@ -140,7 +140,8 @@ func TestTinyRequestsForHugeRepliesStayWithinTheLimit(t *testing.T) {
 const smallBudget = 2 << 20
 
 func startWithSmallBudget(f *fixture) {
-	f.Limits = hsha.Limits{MaxFrame: smallBudget / 8, MaxMemory: smallBudget, ReadTimeout: hsha.Off, WriteTimeout: hsha.Off}
+	f.Limits = hsha.Limits{MaxFrame: smallBudget / 8, MaxMemory: smallBudget}
+	f.Limits.ReadTimeout, f.Limits.WriteTimeout = hsha.Off, hsha.Off
 	f.Workers = 2
 	f.recordCauses()
 	f.start()
@@ -164,7 +165,9 @@ func TestHoardersOfTheBudgetStopNobody(t *testing.T) {
 				for _, c := range hoarders {
 					hoard(c)
 				}
-				eventually(t, "memory is tight", func() bool { return f.Stats().Buffered >= smallBudget/2 || f.Stats().Pauses > 16 })
+				eventually(t, "memory is tight", func() bool {
+					return f.Stats().Buffered >= smallBudget/2 || f.Stats().Pauses > 16
+				})
 				f.probe()
 				f.dial().ask(large, large)
 			})

@@ -185,6 +185,26 @@ func TestProgressRenewsAStreamsTimeout(t *testing.T) {
 	})
 }
 
+func TestAStreamThatWaitsForItsPeerKeepsItsContext(t *testing.T) {
+	var streaming context.Context
+	server := &hsha.Server{Limits: hsha.Limits{WriteTimeout: time.Hour}}
+	server.Handler = func(ctx context.Context, _ *hsha.Conn, _, _ []byte) ([]byte, error) {
+		streaming = ctx
+		r := hsha.Defer(ctx)
+		_, err := r.Write(make([]byte, 4<<20))
+		r.Done(nil, err)
+		return nil, nil
+	}
+	hshatest.Run(t, server, func(t *testing.T, h *hshatest.Harness) {
+		c := h.Dial()
+		c.Send("stream\n")
+		h.Advance(10 * time.Minute)
+		if err, size := streaming.Err(), len(c.Received()); err != nil || size != 4<<20 {
+			t.Errorf("the context has error %v, and %d bytes came", err, size)
+		}
+	})
+}
+
 func TestASlowSteadyDownloadCompletes(t *testing.T) {
 	onEveryModel(t, func(t *testing.T, f *fixture) {
 		const size, step = 3 << 20, 64 << 10

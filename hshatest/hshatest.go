@@ -1,5 +1,6 @@
 // Package hshatest runs an [hsha.Server] in a test, with no sockets and on a clock that the test advances.
-// The engine is the real one, so framing, order, limits, timeouts and hooks behave as they do in production.
+// The engine is the real one, so framing, order, limits, timeouts and hooks behave as they do in production,
+// except that pipelined requests never share a job.
 //
 //	hshatest.Run(t, srv, func(t *testing.T, h *hshatest.Harness) {
 //		c := h.Dial()

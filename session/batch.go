@@ -14,7 +14,8 @@ const (
 	maxBatch     = 1 << maxBatchBits
 	// requestSize and batchOverhead are charged beside the payload, so that empty requests are not free.
 	requestSize   = 16
-	batchOverhead = 128
+	batchOverhead = 256
+	smallData     = 112
 )
 
 // A Request locates one payload in its job.
@@ -37,6 +38,10 @@ type batch struct {
 	next     int // the first request that no job has
 	jobs     int // how many are out
 	charged  int
+
+	// A lone, small request needs no other memory.
+	oneRequest [1]Request
+	smallData  [smallData]byte
 }
 
 // batchPools[i] holds batches with room for 1<<i requests.
@@ -52,8 +57,13 @@ func emptyBatch(room int) *batch {
 	return &batch{requests: make([]Request, 0, 1<<class)}
 }
 
-func newBatch(kind Kind, requests []Request) *batch {
-	b := emptyBatch(len(requests))
+func (s *Session) newBatch(kind Kind, requests []Request) (b *batch) {
+	if len(requests) == 1 {
+		b = s.env.smallBatches.get()
+		b.requests = b.oneRequest[:0]
+	} else {
+		b = emptyBatch(len(requests))
+	}
 	b.kind, b.requests = kind, append(b.requests, requests...)
 	return b
 }
@@ -73,11 +83,14 @@ func (s *Session) queueGatheredWith(body *Body, now Time) {
 	if body == nil && s.joinLast(requests, data) {
 		return
 	}
-	b := newBatch(Requests, requests)
-	if b.body = body; sc.kept && len(data) >= largeFrame {
+	b := s.newBatch(Requests, requests)
+	switch b.body = body; {
+	case len(data) <= smallData:
+		b.data = append(b.smallData[:0], data...)
+	case len(data) >= largeFrame && sc.kept:
 		sc.kept = false
 		b.buffer, b.data = s.takeKept(), data
-	} else {
+	default:
 		b.buffer = buffer.Copy(data)
 		b.data = b.buffer.B
 	}
@@ -96,7 +109,10 @@ func (s *Session) joinLast(requests []Request, data []byte) bool {
 		return false
 	}
 	if count > cap(last.requests) {
-		last.growRequests(count)
+		last = s.enlargeLast(count)
+	}
+	if last.buffer == nil {
+		last.buffer = buffer.Copy(last.data)
 	}
 	for _, request := range requests {
 		request.start += uint32(len(last.data))
@@ -109,15 +125,22 @@ func (s *Session) joinLast(requests []Request, data []byte) bool {
 	return true
 }
 
-// growRequests trades slices with a larger batch from the pool.
-func (b *batch) growRequests(count int) {
-	larger := emptyBatch(count)
-	b.requests, larger.requests = append(larger.requests, b.requests...), b.requests
-	larger.recycle()
+// enlargeLast moves the last waiting batch into one with room for more requests.
+func (s *Session) enlargeLast(room int) *batch {
+	waiting := &s.work.waiting
+	old, b := waiting.At(waiting.Len()-1), emptyBatch(room)
+	requests := append(b.requests, old.requests...)
+	*b = *old
+	if b.requests = requests; b.buffer == nil {
+		b.data = b.smallData[:len(b.data)]
+	}
+	waiting.Set(waiting.Len()-1, b)
+	s.recycleBatch(old)
+	return b
 }
 
 func (s *Session) queueFailure(err error, tag codec.Tag, now Time) {
-	b := newBatch(Failure, []Request{{Tag: tag}})
+	b := s.newBatch(Failure, []Request{{Tag: tag}})
 	b.err = err
 	s.queue(b, now)
 }
@@ -144,12 +167,15 @@ func (s *Session) releaseIfSpent(b *batch) {
 	}
 	s.holdRequests(-b.charged)
 	b.buffer.Release()
-	b.recycle()
+	s.recycleBatch(b)
 }
 
-func (b *batch) recycle() {
-	*b = batch{requests: b.requests[:0]}
-	batchPools[poolFor(cap(b.requests))].Put(b)
+func (s *Session) recycleBatch(b *batch) {
+	if *b = (batch{requests: b.requests[:0]}); cap(b.requests) == 1 {
+		s.env.smallBatches.put(b)
+	} else {
+		batchPools[poolFor(cap(b.requests))].Put(b)
+	}
 }
 
 // dropWaiting gives up the requests that no job has.

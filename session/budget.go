@@ -2,7 +2,7 @@ package session
 
 import "sync/atomic"
 
-// allowance is the most that each session may hold in each direction while memory is tight, so that small requests flow.
+// allowance is the most that a session may hold each way while memory is tight, so that small requests flow.
 const allowance = 4 << 10
 
 // A Budget is a server's limit on buffered bytes. Any goroutine may use it.

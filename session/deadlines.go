@@ -42,11 +42,19 @@ func (h *heartbeat) renew(now Time) { h.due = later(now, h.interval) }
 func later(t Time, d time.Duration) Time { return t + min(d, Never-t) }
 
 func (s *Session) setHeartbeat(interval time.Duration, now Time) {
-	s.beat = nil
-	if interval > 0 {
-		s.beat = &heartbeat{interval: interval}
-		s.beat.renew(s.readingTime(now))
+	if s.extras == nil {
+		s.extras = new(extras)
 	}
+	s.extras.beat.interval = max(interval, 0)
+	s.extras.beat.renew(s.readingTime(now))
+}
+
+// beat is nil while the heartbeat is off.
+func (s *Session) beat() *heartbeat {
+	if s.extras != nil && s.extras.beat.interval > 0 {
+		return &s.extras.beat
+	}
+	return nil
 }
 
 func (s *Session) delay(d time.Duration, now Time) {
@@ -101,8 +109,8 @@ func (s *Session) setPaused(paused bool, now Time) {
 	if t.frameDue != 0 {
 		t.frameDue = later(t.frameDue, now-t.pausedAt)
 	}
-	if s.beat != nil {
-		s.beat.due = later(s.beat.due, now-t.pausedAt)
+	if beat := s.beat(); beat != nil {
+		beat.due = later(beat.due, now-t.pausedAt)
 	}
 }
 
@@ -131,7 +139,7 @@ func (s *Session) samplePeriod() time.Duration {
 }
 
 func (s *Session) deadline() Time {
-	if s.work == nil && s.beat == nil && s.env.IdleTimeout == 0 {
+	if s.work == nil && s.extras == nil && s.env.IdleTimeout == 0 {
 		return Never
 	}
 	return min(s.frameDeadline(), s.beatDeadline(), s.idleDeadline(), s.sampleDeadline(), s.delayDeadline())
@@ -145,8 +153,8 @@ func (s *Session) frameDeadline() Time {
 }
 
 func (s *Session) beatDeadline() Time {
-	if s.beat != nil && s.state == Open && !s.Paused() {
-		return s.beat.due
+	if beat := s.beat(); beat != nil && s.state == Open && !s.Paused() {
+		return beat.due
 	}
 	return Never
 }

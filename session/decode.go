@@ -48,18 +48,22 @@ func (s *Session) guarded(now Time, run func()) {
 
 func (s *Session) scanFrames(now Time) {
 	w, sc := s.work, &s.env.scan
+	var decoder codec.Decoder = s.env.Codec
+	if s.extras != nil && s.extras.decoder != nil {
+		decoder = s.extras.decoder
+	}
 	most := min(max(s.pendingLimit()/(2*requestSize), 16), maxBatch)
 	for sc.at < len(sc.data) && w.admits != admitNothing {
 		sc.input.Data = sc.data[sc.at:]
-		frame, err := s.decoder.Decode(&sc.input)
+		frame, err := decoder.Decode(&sc.input)
 		if frame.Size == 0 && err == nil {
 			s.queueGathered(now)
 			s.awaitRest(now)
 			break
 		}
 		sc.input.Seen = 0
-		if err == nil && frame.Flags&^codec.Exclusive == 0 && w.body == nil && sc.fits(frame) {
-			if sc.gather(frame) < most {
+		if err == nil && frame.Flags&^codec.Exclusive == 0 && w.body == nil && sc.fits(&frame) {
+			if sc.gather(&frame) < most {
 				continue
 			}
 			s.queueGathered(now)
@@ -72,18 +76,19 @@ func (s *Session) scanFrames(now Time) {
 		}
 	}
 	s.queueGathered(now)
-	if sc.at > 0 && s.beat != nil && w.skip == 0 {
-		s.beat.renew(now)
+	if beat := s.beat(); beat != nil && sc.at > 0 && w.skip == 0 {
+		beat.renew(now)
 	}
 }
 
-func (sc *scan) fits(frame codec.Frame) bool {
+// fits and gather take a pointer because each copy of a Frame stalls on its narrow fields.
+func (sc *scan) fits(frame *codec.Frame) bool {
 	return uint(frame.Start) <= uint(frame.End) && uint(frame.End) <= uint(frame.Size) &&
 		uint(frame.Size) <= uint(len(sc.input.Data)) && frame.End-frame.Start <= sc.input.Max+codec.MaxOverhead
 }
 
 // gather adds an ordinary request and returns how many there are.
-func (sc *scan) gather(frame codec.Frame) int {
+func (sc *scan) gather(frame *codec.Frame) int {
 	if len(sc.gathered) == 0 {
 		sc.from = sc.at
 	}
@@ -112,7 +117,7 @@ func (s *Session) takeSpecial(frame codec.Frame, err error, now Time) {
 		return
 	}
 	s.queueGathered(now)
-	if err == nil && !sc.fits(frame) {
+	if err == nil && !sc.fits(&frame) {
 		err = fmt.Errorf("codec returned %+v for %d bytes of input", frame, len(sc.input.Data))
 		frame.Size = 0
 	}
@@ -128,7 +133,7 @@ func (s *Session) takeSpecial(frame codec.Frame, err error, now Time) {
 		s.holdRequests(w.body.add(sc.input.Data[frame.Start:frame.End]))
 		sc.at += frame.Size
 	default:
-		sc.gather(frame)
+		sc.gather(&frame)
 		if frame.Flags&codec.More != 0 {
 			w.body = newBody()
 		}

@@ -75,7 +75,7 @@ func (s *Session) nextRequests() *Job {
 
 func (s *Session) start(kind Kind, exclusive bool) *Job {
 	w := s.work
-	job := jobPool.Get().(*Job)
+	job := s.env.jobs.get()
 	job.Kind, job.exclusive, job.budget = kind, exclusive, s.env.Account.Budget
 	job.reply.job = job
 	w.running = append(w.running, job)

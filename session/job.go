@@ -50,6 +50,8 @@ type Job struct {
 	Arrived Time
 	// Started is set by Begin, and Ended by the worker.
 	Started, Ended Time
+	// Unwatched is set by a caller that runs the job on the session's own goroutine, where progress has no reader.
+	Unwatched bool
 	// Finished counts the requests that have an outcome.
 	Finished int
 	// Verdict is set by the worker to close the connection after this job's output: ErrClose or the cause.
@@ -80,8 +82,6 @@ type hole struct {
 	at    int
 	reply *Deferred
 }
-
-var jobPool = sync.Pool{New: func() any { return new(Job) }}
 
 // Begin reports whether the job should run, and whether to post a Nudge first. JobDone is due either way.
 func (j *Job) Begin(now Time) (run, post bool) {
@@ -143,6 +143,9 @@ func (j *Job) Next(stop bool) bool {
 	if stop || j.Finished == len(j.Requests) || j.length >= j.room || j.Verdict != nil {
 		return false
 	}
+	if j.Unwatched {
+		return true
+	}
 	word := j.progress.Add(oneFinished + uint64(j.length-j.counted))
 	j.counted = j.length
 	return word&recalled == 0
@@ -157,7 +160,7 @@ func (j *Job) Defer(d *Deferred) {
 	j.mu.Unlock()
 }
 
-func (j *Job) recycle() {
+func (s *Session) recycleJob(j *Job) {
 	*j = Job{}
-	jobPool.Put(j)
+	s.env.jobs.put(j)
 }

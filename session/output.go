@@ -92,7 +92,7 @@ func (s *Session) removeIfSpent(r *reply) {
 		s.work.replies.remove(r)
 	}
 	if r.job != nil {
-		r.job.recycle()
+		s.recycleJob(r.job)
 	}
 }
 

@@ -8,11 +8,9 @@ package session
 
 import (
 	"math"
-	"sync"
 	"time"
 
 	"github.com/hsha-go/hsha/codec"
-	"github.com/hsha-go/hsha/internal/buffer"
 	"github.com/hsha-go/hsha/internal/fifo"
 )
 
@@ -45,7 +43,10 @@ type Env struct {
 	// OnPause is told when a limit pauses a session's reading.
 	OnPause func()
 
-	scan scan
+	scan         scan
+	works        stock[work]
+	jobs         stock[Job]
+	smallBatches stock[batch]
 }
 
 // State is the stage of a session's life.
@@ -65,14 +66,19 @@ const (
 
 // A Session is kept small, since it is most of what an idle connection costs.
 type Session struct {
-	env     *Env
-	work    *work // nil while idle
+	env    *Env
+	work   *work   // nil while idle
+	extras *extras // nil on most connections
+	mark   int64
+	active Time // when bytes last moved or a job last finished
+	state  State
+	slow   bool // its last requests were slow, so the next ones travel alone
+}
+
+// extras is what only some sessions need, for as long as they last.
+type extras struct {
 	decoder codec.Decoder
-	beat    *heartbeat
-	mark    int64
-	active  Time // when bytes last moved or a job last finished
-	state   State
-	slow    bool // its last requests were slow, so the next ones travel alone
+	beat    heartbeat
 }
 
 // work is all that a session needs only while something is under way.
@@ -96,22 +102,20 @@ type work struct {
 	outputBytes  int
 }
 
-var workPool = sync.Pool{New: func() any { return new(work) }}
-
 // Init starts the session of a new connection.
 func (s *Session) Init(env *Env, now Time) {
-	*s = Session{env: env, decoder: env.Codec, active: now}
+	*s = Session{env: env, active: now}
 	if env.Hooks&OpenHook != 0 {
 		s.busy().owedHooks = OpenHook
 	}
 	if stateful, ok := env.Codec.(codec.Stateful); ok {
-		s.guarded(now, func() { s.decoder = stateful.NewDecoder() })
+		s.guarded(now, func() { s.extras = &extras{decoder: stateful.NewDecoder()} })
 	}
 }
 
 func (s *Session) busy() *work {
 	if s.work == nil {
-		s.work = workPool.Get().(*work)
+		s.work = s.env.works.get()
 	}
 	return s.work
 }
@@ -166,7 +170,7 @@ func (s *Session) rest() {
 	s.work = nil
 	if w.waiting.Cap() <= keptSlots && cap(w.running) <= keptSlots {
 		*w = work{waiting: w.waiting, running: w.running}
-		workPool.Put(w)
+		s.env.works.put(w)
 	}
 }
 
@@ -227,57 +231,4 @@ func (s *Session) holdRequests(bytes int) {
 func (s *Session) holdOutput(bytes int) {
 	s.work.outputBytes += bytes
 	s.env.Account.add(bytes, bytes)
-}
-
-// EventKind says what an [Event] reports.
-type EventKind uint8
-
-// The kinds of event, with the field that each one sets.
-const (
-	Nudge        EventKind = iota // asks only to be looked at
-	JobDone                       // Job
-	ReplyWritten                  // Reply and Data
-	ReplyDone                     // Reply, and Data unless it is empty
-	BodyRead                      // Reply
-	Pushed                        // Data and Backlog
-	CloseAsked
-	AbortAsked   // Err
-	HeartbeatSet // Interval
-	DelayAsked   // Interval
-)
-
-// An Event is news from another goroutine.
-type Event struct {
-	Kind     EventKind
-	Job      *Job
-	Reply    *Deferred
-	Data     *buffer.Buffer
-	Backlog  *Backlog
-	Err      error
-	Interval time.Duration
-}
-
-// Apply takes in an event, in any state. The event's Job must not be used afterwards.
-func (s *Session) Apply(event *Event, now Time) {
-	switch event.Kind {
-	case Nudge:
-	case JobDone:
-		s.complete(event.Job, now)
-	case ReplyWritten:
-		s.streamed(event.Reply, event.Data)
-	case ReplyDone:
-		s.finishDeferred(event.Reply, event.Data, now)
-	case BodyRead:
-		s.bodyRead(event.Reply.Body, now)
-	case Pushed:
-		s.push(event.Data, event.Backlog)
-	case CloseAsked:
-		s.Close(nil, now)
-	case AbortAsked:
-		s.Abort(event.Err)
-	case HeartbeatSet:
-		s.setHeartbeat(event.Interval, now)
-	case DelayAsked:
-		s.delay(event.Interval, now)
-	}
 }

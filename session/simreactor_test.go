@@ -67,7 +67,8 @@ func (c *simConn) checkBounds() {
 	must(w.requestBytes >= 0 && w.outputBytes >= 0, "negative holding: %+v", c.Load())
 	// A frame and a read may come on top of the limit, and likewise for its body.
 	const slack = 4 // of a pooled buffer
-	must(w.requestBytes <= limit+4*slack*simMaxFrame+len(c.deferred)*deferredOverhead, "holds %d of requests", w.requestBytes)
+	most := limit + 4*slack*simMaxFrame + len(c.deferred)*deferredOverhead
+	must(w.requestBytes <= most, "holds %d of requests", w.requestBytes)
 	if !c.sideOutput {
 		must(w.outputBytes <= (c.env.Parallel+1)*slack*(limit+largeReply+1024), "holds %d of output", w.outputBytes)
 	}
@@ -186,7 +187,8 @@ func (c *simConn) checkEnd() {
 			must(len(owed) == 0 || owed[0] > c.pushedAfter[number], "push %d overtook a reply", number)
 			pushes++
 		case len(owed) > 0:
-			must(number == owed[0] || number == 0 && c.requests[owed[0]].kind == panicking, "reply %d before %d", number, owed[0])
+			untagged := c.requests[owed[0]].kind == panicking
+			must(number == owed[0] || number == 0 && untagged, "reply %d before %d", number, owed[0])
 			answered, owed = owed[0], owed[1:]
 		default: // read after the cutoff, on the way to the end of a body; or the error for a cut frame
 			must(number == 0 || number > answered && !c.requests[answered].endsInput(), "extra reply %d", number)
@@ -218,6 +220,6 @@ func (c *simConn) checkHooks() {
 		must(len(c.hooks) == 0, "ran hooks %v", c.hooks)
 		return
 	}
-	must(slices.Equal(c.hooks, []Kind{OpenHook, CloseHook}) || slices.Equal(c.hooks, []Kind{OpenHook, DrainHook, CloseHook}),
-		"ran hooks %v", c.hooks)
+	drained := slices.Equal(c.hooks, []Kind{OpenHook, DrainHook, CloseHook})
+	must(drained || slices.Equal(c.hooks, []Kind{OpenHook, CloseHook}), "ran hooks %v", c.hooks)
 }

@@ -58,6 +58,8 @@ type requestContext struct {
 	armed    atomic.Pointer[armedContext]
 	runner   *runner // while a handler runs with it
 	deferred atomic.Bool
+	// writing counts streams that wait for the peer. The write timeout judges those: it can see slower progress.
+	writing atomic.Int32
 }
 
 type armedContext struct {
@@ -121,7 +123,13 @@ func (c *requestContext) Value(key any) any {
 // AfterFunc lets package context derive from this one without a goroutine.
 func (c *requestContext) AfterFunc(f func()) (stop func() bool) { return context.AfterFunc(c.arm(), f) }
 
-func (c *requestContext) remaining() time.Duration { return c.due() - c.conn.Service().now() }
+func (c *requestContext) remaining() time.Duration {
+	service := c.conn.Service()
+	if c.writing.Load() > 0 {
+		c.renew(service.now())
+	}
+	return c.due() - service.now()
+}
 
 func (c *requestContext) arm() context.Context {
 	if c.armed.Load() == nil {

@@ -6,21 +6,13 @@ import (
 	"time"
 
 	"github.com/alitto/pond/v2"
-	"golang.org/x/sys/unix"
 
 	"github.com/hsha-go/hsha/internal/fifo"
 	"github.com/hsha-go/hsha/session"
-	"github.com/hsha-go/hsha/wake"
 )
 
-const (
-	// mostParked is how many workers wait for more jobs instead of ending. A new one must grow its stack again.
-	mostParked = 16
-	// workerLinger is how long a worker polls for its next job while traffic is hot and thin.
-	workerLinger = 100 * time.Microsecond
-	// worthAnother is the wait for the worker at the queue's front from which another is sent for.
-	worthAnother = 100 * time.Microsecond
-)
+// worthAnother is the wait for the worker at the queue's front from which another is sent for.
+const worthAnother = 100 * time.Microsecond
 
 // A Pool runs jobs in the order submitted. Any goroutine may use it.
 //
@@ -55,21 +47,10 @@ type Pool struct {
 	jobTime    time.Duration // a recent mean that rises fast and falls slowly
 }
 
-type worker struct {
-	runner
-	wakeup chan struct{}
-}
-
 // NewPool returns a pool of up to size workers, which start on demand.
 func NewPool(size int, budget *session.Budget) *Pool {
-	return &Pool{pond: pond.NewPool(size, pond.WithNonBlocking(true)), size: size, budget: budget, jobTime: time.Millisecond}
-}
-
-// NewInline returns a pool without workers, for one reactor that runs the jobs itself with RunInline.
-func NewInline(budget *session.Budget) *Pool {
-	p := &Pool{inline: true, budget: budget}
-	p.inlineRunner = &runner{pool: p}
-	return p
+	tasks := pond.NewPool(size, pond.WithNonBlocking(true))
+	return &Pool{pond: tasks, size: size, budget: budget, jobTime: time.Millisecond}
 }
 
 // Submit queues jobs, under one lock, and never blocks. It reports whether it woke a worker.
@@ -121,48 +102,6 @@ func (p *Pool) Busy() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.seated - p.coming - len(p.parked)
-}
-
-// RunInline runs the queued jobs of an inline pool, and reports whether there were any.
-func (p *Pool) RunInline() (ran bool) {
-	if p.reactorThread.Load() == 0 {
-		p.reactorThread.Store(int64(unix.Gettid()))
-	}
-	for p.Waiting() > 0 {
-		p.mu.Lock()
-		job := p.take()
-		p.recruitAndUnlock()
-		if job == nil {
-			break
-		}
-		p.inlineRunner.run(job)
-		ran = true
-	}
-	return ran
-}
-
-func (p *Pool) onReactor() bool { return p.reactorThread.Load() == int64(unix.Gettid()) }
-
-// ShedOverdue answers, on the caller's goroutine, the jobs that have waited too long while every worker is held up.
-func (p *Pool) ShedOverdue(now session.Time) {
-	var overdue []*session.Job
-	p.mu.Lock()
-	p.queue.Keep(func(job *session.Job) bool {
-		late := job.Owner.(Conn).Service().overdue(job, now)
-		if late {
-			overdue = append(overdue, job)
-		}
-		return !late
-	})
-	p.recruitAndUnlock()
-	if len(overdue) > 0 {
-		defer func() { p.Submit(overdue, now) }() // none, unless the user's OnError ends the goroutine
-		for r := (&runner{pool: p}); len(overdue) > 0; {
-			job := overdue[0]
-			overdue = overdue[1:]
-			r.run(job)
-		}
-	}
 }
 
 // Stop ends the workers and waits for them. No job may be out.
@@ -228,100 +167,4 @@ func (p *Pool) recruitAndUnlock() bool {
 		_ = p.pond.Go(p.work) // its queue is unbounded, and it is never stopped
 	}
 	return true
-}
-
-// work is the pond task. It also ends when a handler calls runtime.Goexit, and then another takes its place.
-func (p *Pool) work() {
-	w := &worker{runner: runner{pool: p}, wakeup: make(chan struct{}, 1)}
-	dismissed := false
-	defer func() {
-		if !dismissed {
-			p.mu.Lock()
-			p.leave(w)
-			p.recruitAndUnlock()
-		}
-		p.tasks.Done()
-	}()
-	p.mu.Lock()
-	p.coming--
-	for job := p.next(w); job != nil; job = p.next(w) {
-		w.run(job)
-		p.mu.Lock()
-		p.learn(w.took, w.ended)
-	}
-	dismissed = true
-}
-
-func (p *Pool) learn(took time.Duration, now session.Time) {
-	p.clock = max(p.clock, now)
-	if took > p.jobTime {
-		p.jobTime += (took - p.jobTime) / 2
-	} else {
-		p.jobTime -= (p.jobTime - took) / 8
-	}
-}
-
-// next is called with the lock held, and releases it. It returns nil when the worker should end.
-func (p *Pool) next(w *worker) *session.Job {
-	if w.vacated {
-		p.leave(w)
-		if p.seated >= p.size {
-			p.mu.Unlock()
-			return nil
-		}
-		p.seated++
-	}
-	for mayLinger := true; ; p.coming-- {
-		if job := p.take(); job != nil {
-			p.front, p.frontSince = w, p.clock
-			p.recruitAndUnlock()
-			return job
-		}
-		if p.front == w {
-			p.front = nil
-		}
-		switch {
-		case mayLinger && p.coming == 0 && p.linger.Load():
-			p.coming++
-			p.mu.Unlock()
-			p.pollForJob()
-		case p.stopped || len(p.parked) >= mostParked:
-			p.seated--
-			p.mu.Unlock()
-			return nil
-		default:
-			p.parked = append(p.parked, w)
-			p.mu.Unlock()
-			<-w.wakeup
-		}
-		mayLinger = false
-		p.mu.Lock()
-	}
-}
-
-func (p *Pool) pollForJob() {
-	for start := time.Now(); p.waiting.Load() == 0 && time.Since(start) < workerLinger; {
-		wake.YieldCPU()
-	}
-}
-
-// vacate gives the seat of a handler that is about to wait for its peer to another worker.
-func (p *Pool) vacate() {
-	p.mu.Lock()
-	p.seated--
-	p.vacated++
-	p.front = nil
-	p.pond.Resize(p.size + p.vacated)
-	p.recruitAndUnlock()
-}
-
-func (p *Pool) leave(w *worker) {
-	p.front = nil
-	if !w.vacated {
-		p.seated--
-		return
-	}
-	w.vacated = false
-	p.vacated--
-	p.pond.Resize(p.size + p.vacated)
 }

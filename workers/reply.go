@@ -111,6 +111,8 @@ func (r *Reply) Write(p []byte) (written int, err error) {
 	if window == 0 {
 		return 0, errStreamPackets
 	}
+	r.ctx.writing.Add(1)
+	defer r.ctx.writing.Add(-1)
 	for written < len(p) {
 		if err := r.deferred.AwaitRoom(window); err != nil {
 			return written, err

@@ -15,6 +15,8 @@ import (
 
 	"github.com/rs/zerolog"
 	"golang.org/x/sys/unix"
+
+	_ "github.com/hsha-go/hsha/internal/linuxonly" // explains a build for another system
 )
 
 // Files names the PEM files. ClientCA may be empty; if it is not, clients must show a certificate that it vouches for.

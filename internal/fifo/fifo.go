@@ -13,6 +13,9 @@ func (q *Queue[T]) Len() int { return q.size }
 // At returns the value that has i others before it.
 func (q *Queue[T]) At(i int) T { return q.ring[(q.head+i)&(len(q.ring)-1)] }
 
+// Set replaces the value that At(i) returns.
+func (q *Queue[T]) Set(i int, v T) { q.ring[(q.head+i)&(len(q.ring)-1)] = v }
+
 // Push adds v at the back.
 func (q *Queue[T]) Push(v T) {
 	if q.size == len(q.ring) {

@@ -36,7 +36,7 @@ type Loop struct {
 	endTurn func() time.Duration
 	stopped atomic.Bool
 
-	watches []watch // by descriptor
+	watches []*watchPage // by descriptor
 	ready   fifo.Queue[int32]
 	timers  timerHeap
 

@@ -45,6 +45,12 @@ type watch struct {
 	ready    Events // reported and not yet served
 }
 
+// The table of watches grows by pages, since copying it would triple what it costs each connection.
+// With the allocator's header, a page just fits 8 KiB.
+const watchesPerPage = 341
+
+type watchPage [watchesPerPage]watch
+
 // Watch calls handler when the non-blocking descriptor fd is ready.
 func (l *Loop) Watch(fd int, interest Events, handler Handler) error {
 	if fd < 0 {
@@ -53,30 +59,34 @@ func (l *Loop) Watch(fd int, interest Events, handler Handler) error {
 	if err := l.poller.Add(fd, interest); err != nil {
 		return fmt.Errorf("watch descriptor %d: %w", fd, err)
 	}
-	l.watches = poller.Cover(l.watches, fd)
-	l.watches[fd] = watch{handler: handler, interest: interest}
+	l.watches = poller.Cover(l.watches, fd/watchesPerPage)
+	if page := &l.watches[fd/watchesPerPage]; *page == nil {
+		*page = new(watchPage)
+	}
+	*l.watchOf(fd) = watch{handler: handler, interest: interest}
 	return nil
 }
 
 // SetInterest changes what a watched descriptor is watched for. It costs nothing if that is unchanged.
 func (l *Loop) SetInterest(fd int, interest Events) error {
-	if !l.isWatched(fd) {
+	w := l.watchOf(fd)
+	if !w.active() {
 		return fmt.Errorf("descriptor %d is not watched", fd)
 	}
-	if l.watches[fd].interest == interest {
+	if w.interest == interest {
 		return nil
 	}
-	l.watches[fd].interest = interest
+	w.interest = interest
 	return l.poller.Modify(fd, interest)
 }
 
 // Again reports events to fd's handler in the next turn, without waiting. A handler that stops early, to be fair to
 // other descriptors, calls it.
 func (l *Loop) Again(fd int, events Events) {
-	if !l.isWatched(fd) {
+	w := l.watchOf(fd)
+	if !w.active() {
 		return
 	}
-	w := &l.watches[fd]
 	if w.ready == 0 {
 		l.ready.Push(int32(fd))
 	}
@@ -93,19 +103,24 @@ func (l *Loop) CloseFD(fd int) {
 }
 
 func (l *Loop) forget(fd int, closing bool) {
-	if l.isWatched(fd) {
-		l.watches[fd] = watch{}
+	if w := l.watchOf(fd); w.active() {
+		*w = watch{}
 		l.poller.Remove(fd, closing)
 	}
 }
 
-func (l *Loop) isWatched(fd int) bool {
-	return uint(fd) < uint(len(l.watches)) && l.watches[fd].handler != nil
+func (l *Loop) watchOf(fd int) *watch {
+	if page := uint(fd) / watchesPerPage; page < uint(len(l.watches)) && l.watches[page] != nil {
+		return &l.watches[page][uint(fd)%watchesPerPage]
+	}
+	return nil
 }
+
+func (w *watch) active() bool { return w != nil && w.handler != nil }
 
 func (l *Loop) serveReady() {
 	for range l.ready.Len() {
-		w := &l.watches[l.ready.Pop()]
+		w := l.watchOf(int(l.ready.Pop()))
 		if events := w.ready; events != 0 {
 			w.ready = 0
 			w.handler.Ready(events)

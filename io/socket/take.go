@@ -12,13 +12,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// unsentLimit bounds the kernel memory behind a peer that does not read, and makes a slow reader's progress visible.
-const unsentLimit = 256 << 10
-
 // Accepted sockets inherit these from the listener, which spares each its own calls.
 var tcpOptions = []struct{ level, name, value int }{
 	{unix.IPPROTO_TCP, unix.TCP_NODELAY, 1},
-	{unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, unsentLimit},
 	{unix.SOL_SOCKET, unix.SO_KEEPALIVE, 1},
 	{unix.IPPROTO_TCP, unix.TCP_KEEPIDLE, 60},
 	{unix.IPPROTO_TCP, unix.TCP_KEEPINTVL, 15},
@@ -46,6 +42,12 @@ func TuneTCP(fd int) {
 		// Multipath TCP, which net.Listen chooses, refuses some of these on older kernels and works without them.
 		_ = unix.SetsockoptInt(fd, option.level, option.name, option.value)
 	}
+}
+
+// LimitUnsent bounds the kernel memory behind a TCP peer that does not read. Accepted sockets inherit the limit.
+// It reports false for a socket that has no such option.
+func LimitUnsent(fd, bytes int) bool {
+	return unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, bytes) == nil
 }
 
 // LimitSilence has the kernel give up on a TCP peer that acknowledges nothing for the duration. Keep-alive does not

@@ -123,6 +123,9 @@ func (h *hub) letJobsRun() bool {
 	// The goroutine woken last waits in a slot of our P, which another P raids only after sleeping for 50 µs or more.
 	if h.procs() == 1 || h.pool.Busy()+1 < min(h.procs(), runtime.NumCPU()) {
 		runtime.Gosched()
+		if h.procs() == 1 && h.pool.Waiting() > 0 && !h.loop.Signal().Raised() {
+			runtime.Gosched() // now and then the scheduler, to be fair, hands the P straight back
+		}
 		return h.loop.Signal().Raised()
 	}
 	// With every core taken, a P that we yield may not come back for long. Push the goroutine out of the slot instead.
@@ -147,7 +150,7 @@ func (h *hub) review() {
 		return false
 	})
 	if h.pool.Waiting() > 0 && !h.engine.config.Inline {
-		h.wokeOthers = h.pool.Hurry(h.now()) || h.wokeOthers
+		h.wokeOthers = h.pool.Hurry(h.now()) || h.wokeOthers || h.procs() == 1
 	}
 }
 

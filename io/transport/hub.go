@@ -3,6 +3,7 @@ package transport
 import (
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -205,6 +206,9 @@ func (h *hub) streamSite(local net.Addr) *site {
 func (s *site) adopt(fd int, peer socket.Address) *Conn {
 	h := s.hub
 	c := &Conn{site: s, id: h.engine.lastID.Add(1), fd: int32(fd), peer: peer, index: int32(len(h.conns))}
+	if len(h.conns) == cap(h.conns) { // append's smaller steps would leave four times as much garbage
+		h.conns = slices.Grow(h.conns, len(h.conns))
+	}
 	h.conns = append(h.conns, c)
 	c.touch()
 	if !s.packets {

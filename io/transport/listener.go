@@ -31,16 +31,16 @@ type acceptor interface {
 
 // A listener admits new connections on the main reactor and spreads them over the serving ones.
 type listener struct {
-	hub         *hub
-	original    net.Listener
-	fd          int
-	sharer      socket.Sharer // or nil
-	acceptor    acceptor
-	wildcard    bool // each connection must be asked for its local address
-	sites       map[siteKey]*site
-	turn        int
-	passesLimit bool // its connections inherit the limit on silence
-	untuned     int  // connections queued before the listener had its options
+	hub          *hub
+	original     net.Listener
+	fd           int
+	sharer       socket.Sharer // or nil
+	acceptor     acceptor
+	wildcard     bool // each connection must be asked for its local address
+	sites        map[siteKey]*site
+	turn         int
+	passesLimits bool // its connections inherit what setLimits sets
+	untuned      int  // connections queued before the listener had its options
 }
 
 type siteKey struct {
@@ -90,7 +90,7 @@ func (h *hub) listen(original net.Listener) (*listener, error) {
 		return nil, err
 	}
 	l := &listener{hub: h, original: original, fd: fd, untuned: socket.Backlog(fd), sites: map[siteKey]*site{}}
-	l.passesLimit = l.limitSilence(fd)
+	l.passesLimits = l.setLimits(fd)
 	l.sharer, _ = original.(socket.Sharer)
 	local := socket.LocalAddress(fd)
 	l.wildcard = local.IsIP() && local.AddrPort().Addr().IsUnspecified()
@@ -101,11 +101,16 @@ func (h *hub) listen(original net.Listener) (*listener, error) {
 	return l, nil
 }
 
-// limitSilence covers the peer that vanishes behind a write that the kernel took whole, which no session can see.
-// It is never shorter than keep-alive's two minutes, which it would cut short too.
-func (l *listener) limitSilence(fd int) bool {
-	timeout := l.hub.env.WriteTimeout
-	return timeout == 0 || socket.LimitSilence(fd, max(timeout, 2*time.Minute))
+// setLimits passes to the kernel the limits that no session can keep. It reports whether the socket took them.
+func (l *listener) setLimits(fd int) bool {
+	config := &l.hub.engine.config
+	// The kernel's buffers count against a container's memory too. Below 2 MiB, bulk replies cost up to a third more.
+	took := socket.LimitUnsent(fd, min(max(config.MaxMemory/128, 128<<10), 2<<20))
+	// A peer may vanish behind a write that the kernel took whole. Less than two minutes would cut keep-alive short.
+	if timeout := config.Session.WriteTimeout; timeout > 0 {
+		took = socket.LimitSilence(fd, max(timeout, 2*time.Minute)) && took
+	}
+	return took
 }
 
 // room is how many more connections the server may hold. When there is none, the next close resumes the acceptor.
@@ -141,8 +146,8 @@ func (l *listener) accepted(fd int, peer socket.Address) {
 	if l.sharer != nil {
 		l.sharer.Accepted()
 	}
-	if l.untuned > 0 || !l.passesLimit && peer.IsIP() {
-		l.limitSilence(fd)
+	if l.untuned > 0 || !l.passesLimits && peer.IsIP() {
+		l.setLimits(fd)
 	}
 	if l.untuned > 0 {
 		l.untuned--

@@ -10,7 +10,7 @@ import (
 )
 
 // readsPerTurn bounds one connection's share of a turn.
-const readsPerTurn = 2
+const readsPerTurn = 8
 
 // readinessDriver reads and writes when a poller says that it can.
 type readinessDriver struct {
