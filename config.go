@@ -31,7 +31,6 @@ func (s *Server) config() (transport.Config, error) {
 	config := transport.Config{
 		Service:     s.service(limits),
 		Workers:     cmp.Or(s.Workers, DefaultWorkers),
-		Inline:      s.Inline,
 		Reactors:    max(s.Reactors, 1),
 		HashBalance: s.Balance == Hash,
 		Poller:      string(cmp.Or(s.Poller, Epoll)),
@@ -48,6 +47,7 @@ func (s *Server) config() (transport.Config, error) {
 		MaxFrame:     min(sizeOr(limits.MaxFrame, config.MaxMemory/framesPerMemory), largestFrame),
 		MaxPending:   sizeOr(limits.MaxPending, math.MaxInt),
 		Parallel:     max(s.Parallel, 1),
+		Inline:       s.Inline,
 		ExactArrival: limits.MaxQueueWait != Off,
 		IdleTimeout:  timeout(limits.IdleTimeout),
 		ReadTimeout:  timeout(limits.ReadTimeout),

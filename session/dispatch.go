@@ -77,7 +77,7 @@ func (s *Session) start(kind Kind, exclusive bool) *Job {
 	w := s.work
 	job := s.env.jobs.get()
 	job.Kind, job.exclusive, job.budget = kind, exclusive, s.env.Account.Budget
-	job.reply.job = job
+	job.reply.job, job.inline = job, s.env.Inline
 	w.running = append(w.running, job)
 	if s.state != Closed {
 		w.replies.insert(&job.reply, nil)
@@ -86,7 +86,9 @@ func (s *Session) start(kind Kind, exclusive bool) *Job {
 }
 
 // NeedsReview reports whether a job of several requests is out.
-func (s *Session) NeedsReview() bool { return s.work != nil && s.work.recallable != nil }
+func (s *Session) NeedsReview() bool {
+	return s.work != nil && s.work.recallable != nil && !s.env.Inline
+}
 
 // Review is due a [Slice] after a job of several requests is handed out or posts its Nudge, and again for as long
 // as it returns true. From a job that has run that long it takes the finished replies and the unstarted requests.

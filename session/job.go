@@ -50,8 +50,6 @@ type Job struct {
 	Arrived Time
 	// Started is set by Begin, and Ended by the worker.
 	Started, Ended Time
-	// Unwatched is set by a caller that runs the job on the session's own goroutine, where progress has no reader.
-	Unwatched bool
 	// Finished counts the requests that have an outcome.
 	Finished int
 	// Verdict is set by the worker to close the connection after this job's output: ErrClose or the cause.
@@ -59,10 +57,11 @@ type Job struct {
 
 	batch    *batch
 	budget   *Budget
-	room     int // output at which the rest is handed back
-	length   int // of the output
-	counted  int // of the output, in progress
-	charged  int // to the budget by the worker
+	room     int  // output at which the rest is handed back
+	length   int  // of the output
+	counted  int  // of the output, in progress
+	charged  int  // to the budget by the worker
+	inline   bool // nobody reads progress
 	progress atomic.Uint64
 
 	mu    sync.Mutex // guards these two against the session's collecting
@@ -143,7 +142,7 @@ func (j *Job) Next(stop bool) bool {
 	if stop || j.Finished == len(j.Requests) || j.length >= j.room || j.Verdict != nil {
 		return false
 	}
-	if j.Unwatched {
+	if j.inline {
 		return true
 	}
 	word := j.progress.Add(oneFinished + uint64(j.length-j.counted))

@@ -25,6 +25,8 @@ type Config struct {
 	Codec                codec.Codec
 	MaxFrame, MaxPending int
 	Parallel             int
+	// Inline says that jobs run on the reactor, which so has no chance to review them.
+	Inline bool
 	// Unbatched gives each request a job of its own.
 	Unbatched bool
 	// ExactArrival keeps requests from different reads in different jobs, so that each one's wait is known.

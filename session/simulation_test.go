@@ -87,7 +87,8 @@ func newWorld(seed uint64, seen map[string]int) *world {
 	w.env = Env{
 		Config: Config{
 			Codec: simCodec{}, MaxFrame: simMaxFrame, MaxPending: pick(w, 1, 600, 8<<10, 1<<20), Parallel: pick(w, 1, 1, 3),
-			ExactArrival: w.IntN(4) == 0, Hooks: pick(w, 0, OpenHook|DrainHook|CloseHook),
+			ExactArrival: w.IntN(4) == 0, Inline: w.IntN(8) == 0,
+			Hooks:       pick(w, 0, OpenHook|DrainHook|CloseHook),
 			IdleTimeout: timeout(), ReadTimeout: timeout(), WriteTimeout: timeout(),
 		},
 		Account: &w.account, OnPanic: func(*PanicError) {}, OnPause: func() { seen["pause"]++ },

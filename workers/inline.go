@@ -25,7 +25,6 @@ func (p *Pool) RunInline() (ran bool) {
 		if job == nil {
 			break
 		}
-		job.Unwatched = true
 		p.inlineRunner.run(job)
 		ran = true
 	}

@@ -28,7 +28,7 @@ type Config struct {
 	Session             session.Config
 	Service             workers.Service
 	Workers, Reactors   int
-	Inline, HashBalance bool
+	HashBalance         bool
 	Poller              string
 	MaxConns, MaxMemory int
 	CancelAtEOF, OneWay bool
@@ -72,7 +72,7 @@ func Start(config Config, first net.Listener) (*Engine, error) {
 		e.config.Poller, e.config.Reactors, e.config.Session.Unbatched = memoryPoller, 1, true
 	}
 	e.completeService()
-	if !config.Inline {
+	if !config.Session.Inline {
 		e.pool = workers.NewPool(config.Workers, e.budget)
 	}
 	err := e.makeHubs()

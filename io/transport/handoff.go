@@ -114,7 +114,7 @@ func (h *hub) submit() {
 func (h *hub) letJobsRun() bool {
 	woke := h.wokeOthers
 	h.wokeOthers = false
-	if h.engine.config.Inline && h.pool.Waiting() > 0 {
+	if h.engine.config.Session.Inline && h.pool.Waiting() > 0 {
 		return h.pool.RunInline()
 	}
 	if !woke {
@@ -149,7 +149,7 @@ func (h *hub) review() {
 		}
 		return false
 	})
-	if h.pool.Waiting() > 0 && !h.engine.config.Inline {
+	if h.pool.Waiting() > 0 && !h.engine.config.Session.Inline {
 		h.wokeOthers = h.pool.Hurry(h.now()) || h.wokeOthers || h.procs() == 1
 	}
 }
