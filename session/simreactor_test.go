@@ -54,6 +54,8 @@ func (c *simConn) settleAlone() {
 
 func (c *simConn) takeJobs() {
 	for job := c.NextJob(c.w.now, 8); job != nil; job = c.NextJob(c.w.now, 8) {
+		w := c.Session.work
+		must(len(job.Requests) == 0 || w.deaf || w.outputBytes < c.env.MaxPending, "a job started past the output limit")
 		c.jobs = append(c.jobs, &simJob{Job: job})
 	}
 	c.reviewing = c.reviewing || c.NeedsReview()
