@@ -106,43 +106,6 @@ func (p *program) reload() {
 	p.serving.Reload()
 }
 
-// An upgrade is one attempt to start a successor. A nil one is none, and never finishes.
-type upgrade struct {
-	cancel context.CancelFunc
-	done   chan struct{}
-	pid    int
-	err    error
-}
-
-func (p *program) beginUpgrade() *upgrade {
-	ctx, cancel := context.WithCancel(context.Background())
-	u := &upgrade{cancel: cancel, done: make(chan struct{})}
-	go func() {
-		defer close(u.done)
-		defer cancel()
-		u.pid, u.err = p.generation.Upgrade(ctx, p.sockets)
-	}()
-	return u
-}
-
-func (u *upgrade) finished() <-chan struct{} {
-	if u == nil {
-		return nil
-	}
-	return u.done
-}
-
-// abandon makes sure that a stop leaves no successor behind, however far that had got.
-func (u *upgrade) abandon() {
-	if u == nil {
-		return
-	}
-	u.cancel()
-	if <-u.done; u.err == nil {
-		_ = syscall.Kill(u.pid, syscall.SIGTERM) // still an unreaped child, so the pid is its own
-	}
-}
-
 // heedSignalsDuring runs a way of stopping, and ends its context when a second stop signal arrives.
 // After a hand-over the first one is still to come.
 func (p *program) heedSignalsDuring(stop func(context.Context) error, handedOver bool) (exitCode int) {

@@ -8,9 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize"
-
-	"github.com/hsha-go/hsha"
 	"github.com/hsha-go/hsha/internal/sockets"
 )
 
@@ -23,10 +20,7 @@ const (
 	fromFlag
 )
 
-const (
-	serviceVariable = "HSHA_SERVICE"
-	framesPerMemory = 4 // as hsha.Limits demands
-)
+const serviceVariable = "HSHA_SERVICE"
 
 var errVersion = errors.New("version requested")
 
@@ -183,48 +177,4 @@ func (s *settings) checkTLS() error {
 func (s *settings) checkLimits() error {
 	_, err := s.share(portion{s.processes - 1, s.processes}, portion{0, 1})
 	return err
-}
-
-// A portion is one of several parts, numbered from 0. The first parts take what does not divide evenly.
-type portion struct{ index, of int }
-
-func (p portion) take(whole int) int {
-	if p.index < whole%p.of {
-		return whole/p.of + 1
-	}
-	return whole / p.of
-}
-
-// share gives the limits of one server in one process.
-func (s *settings) share(process, server portion) (hsha.Limits, error) {
-	// The defaults are read apart from the given values, so that a conflict is reported in terms of flags.
-	defaults, err := hsha.Limits{MaxFrame: s.limits.MaxFrame}.Resolved()
-	if err != nil {
-		return hsha.Limits{}, err
-	}
-	limits, each := s.limits, ""
-	if process.of > 1 {
-		each = fmt.Sprintf(" for each of %s %d", s.named("processes"), process.of)
-	} else if server.of > 1 {
-		each = fmt.Sprintf(" for each of the %d protocols in %s", server.of, s.named("listen"))
-	}
-
-	if limits.MaxConns == 0 {
-		limits.MaxConns = max(server.take(defaults.MaxConns), 1) // each process has descriptors of its own
-	} else if limits.MaxConns != hsha.Off {
-		if limits.MaxConns = server.take(process.take(limits.MaxConns)); limits.MaxConns == 0 {
-			return limits, fmt.Errorf("%s must be at least 1%s", s.named("max-conns"), each)
-		}
-	}
-
-	least := max(framesPerMemory*defaults.MaxFrame, 1)
-	if limits.MaxMemory == 0 {
-		limits.MaxMemory = max(server.take(process.take(defaults.MaxMemory)), least)
-	} else if limits.MaxMemory != hsha.Off {
-		if limits.MaxMemory = server.take(process.take(limits.MaxMemory)); limits.MaxMemory < least {
-			return limits, fmt.Errorf("%s must be at least %d times %s, which makes %s%s", s.named("max-memory"),
-				framesPerMemory, s.named("max-frame"), humanize.IBytes(uint64(least)), each)
-		}
-	}
-	return limits, nil
 }

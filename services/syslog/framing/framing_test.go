@@ -172,11 +172,11 @@ var relpCases = []struct {
 		[]string{"1|syslog|" + longest + "…", "2|close|"}, nil,
 	},
 	{"cut off", "1 syslog 1 a\n2 syslog 5 ab", []string{"1|syslog|a"}, nil},
-	{"a wrong length", "1 syslog 1 a\n2 syslog 1 abc\n", []string{"1|syslog|a"}, ErrNotRELP},
-	{"plain syslog", "<13>hello\n", nil, ErrNotRELP},
-	{"counted syslog", "9 <13>hello", nil, ErrNotRELP},
-	{"a huge length", "1 syslog 1234567890 a", nil, ErrNotRELP},
-	{"a long command", "1 " + strings.Repeat("a", 33) + " 0\n", nil, ErrNotRELP},
+	{"a wrong length", "1 syslog 1 a\n2 syslog 1 abc\n", []string{"1|syslog|a"}, errNotRELP},
+	{"plain syslog", "<13>hello\n", nil, errNotRELP},
+	{"counted syslog", "9 <13>hello", nil, errNotRELP},
+	{"a huge length", "1 syslog 1234567890 a", nil, errNotRELP},
+	{"a long command", "1 " + strings.Repeat("a", 33) + " 0\n", nil, errNotRELP},
 }
 
 func TestRELPGivesTheSameCommandsHoweverItIsSplit(t *testing.T) {

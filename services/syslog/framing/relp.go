@@ -9,8 +9,8 @@ import (
 	"github.com/hsha-go/hsha/codec"
 )
 
-// ErrNotRELP reports input that is not of the form "TXNR COMMAND LENGTH DATA", ended by LF.
-var ErrNotRELP = errors.New("not a RELP frame")
+// errNotRELP reports input that is not of the form "TXNR COMMAND LENGTH DATA", ended by LF.
+var errNotRELP = errors.New("not a RELP frame")
 
 // ServerClose is the hint that tells a RELP client that the server is about to close the connection.
 const ServerClose = "0 serverclose 0\n"
@@ -33,7 +33,7 @@ func (relp) Decode(in *codec.Input) (codec.Frame, error) {
 		head, err := readHeader(data)
 		whole := head.start > 0 && head.length <= in.Max && head.size() <= len(data)
 		if whole && data[head.size()-1] != '\n' {
-			whole, err = false, ErrNotRELP
+			whole, err = false, errNotRELP
 		}
 		switch {
 		case size > 0 && (!whole || size+head.size() > min(MaxRun, in.Max)):
@@ -119,7 +119,7 @@ func readHeader(data []byte) (relpHeader, error) {
 	if data[at] == ' ' {
 		head.start++
 	} else if length > 0 {
-		return relpHeader{}, ErrNotRELP
+		return relpHeader{}, errNotRELP
 	}
 	return head, nil
 }
@@ -129,7 +129,7 @@ func stoppedAt(data []byte, at int) (relpHeader, error) {
 	if at == len(data) {
 		return relpHeader{}, nil
 	}
-	return relpHeader{}, ErrNotRELP
+	return relpHeader{}, errNotRELP
 }
 
 func notLetter(c rune) bool { return c|0x20 < 'a' || c|0x20 > 'z' }
