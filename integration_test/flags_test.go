@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/hsha-go/hsha/internal/netcaltest"
 )
 
 func wantOneLine(t *testing.T, got result, code int, mentions ...string) {
@@ -131,7 +133,8 @@ func TestEnvironmentAloneStartsAServiceOnSeveralAddresses(t *testing.T) {
 func TestLimitFlagsReachTheServer(t *testing.T) {
 	t.Parallel()
 	s := startServer(t, "-max-frame", "64", "-idle-timeout", "1s")
-	if code := 5; !(vector{WantCode: &code}).matches(exchange(t, s.addr, "65\r\n"+strings.Repeat(" ", 62)+"1+1\r\n")) {
+	refusal := netcaltest.Vector{WantCode: new(5)}
+	if !refusal.Accepts(exchange(t, s.addr, "65\r\n"+strings.Repeat(" ", 62)+"1+1\r\n")) {
 		t.Error("a frame past -max-frame was not refused")
 	}
 	if _, err := io.ReadAll(dial(t, s.addr)); err != nil && !errors.Is(err, syscall.ECONNRESET) {

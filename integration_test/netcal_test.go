@@ -5,50 +5,19 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/hsha-go/hsha/internal/netcaltest"
 )
-
-type vector struct {
-	Name, Send, Want string
-	WantCode         *int `json:"want_code"`
-}
-
-func readVectors(t *testing.T) (vectors []vector) {
-	t.Helper()
-	text, err := os.ReadFile(filepath.Join(moduleRoot, "netcal/testdata/netcal-vectors.jsonl"))
-	check(t, err)
-	for line := range strings.Lines(string(text)) {
-		var v vector
-		check(t, json.Unmarshal([]byte(line), &v))
-		vectors = append(vectors, v)
-	}
-	if len(vectors) == 0 {
-		t.Fatal("no vectors")
-	}
-	return vectors
-}
-
-func (v vector) matches(got string) bool {
-	rest, ok := strings.CutPrefix(got, v.Want)
-	if !ok || v.WantCode == nil {
-		return ok && rest == ""
-	}
-	length, rest, _ := strings.Cut(rest, "\r\n")
-	payload, closed := strings.CutSuffix(rest, "\r\n")
-	var reply struct{ Code int }
-	return closed && length == strconv.Itoa(len(payload)) &&
-		json.Unmarshal([]byte(payload), &reply) == nil && reply.Code == *v.WantCode
-}
 
 func TestEveryVectorWholeAndAByteAtATime(t *testing.T) {
 	onModels(t, allModels, "", func(t *testing.T, args []string) {
 		s := startServer(t, args...)
-		for _, v := range readVectors(t) {
-			if got := exchange(t, s.addr, v.Send); !v.matches(got) {
+		for _, v := range netcaltest.Vectors(t, moduleRoot) {
+			if got := exchange(t, s.addr, v.Send); !v.Accepts(got) {
 				t.Errorf("%s, whole: got %q", v.Name, got)
 			}
 			conn := dial(t, s.addr)
@@ -56,7 +25,7 @@ func TestEveryVectorWholeAndAByteAtATime(t *testing.T) {
 				send(t, conn, v.Send[i:i+1])
 				time.Sleep(50 * time.Microsecond) // or the server would read most of the bytes together
 			}
-			if got := finish(t, conn); !v.matches(got) {
+			if got := finish(t, conn); !v.Accepts(got) {
 				t.Errorf("%s, a byte at a time: got %q", v.Name, got)
 			}
 		}

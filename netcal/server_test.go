@@ -1,14 +1,11 @@
 package netcal_test
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"strings"
 	"testing"
 	"time"
@@ -58,26 +55,8 @@ func converse(t *testing.T, server *hsha.Server, address string, pieces ...strin
 	return string(got)
 }
 
-type vector struct {
-	Name, Send, Want string
-	WantCode         *netcal.Code `json:"want_code"`
-}
-
-func (v vector) accepts(got string) bool {
-	rest, ok := strings.CutPrefix(got, v.Want)
-	if !ok || v.WantCode == nil {
-		return got == v.Want
-	}
-	reply, size, _ := netcal.DecodeReply([]byte(rest))
-	return size > 0 && size == len(rest) && reply.Code == *v.WantCode
-}
-
 func TestVectorsHoweverTheyAreSplit(t *testing.T) {
-	file, err := os.ReadFile("testdata/netcal-vectors.jsonl")
-	check(t, err)
-	for line := range bytes.Lines(file) {
-		var v vector
-		check(t, json.Unmarshal(line, &v))
+	for _, v := range netcaltest.Vectors(t, "..") {
 		t.Run(v.Name, func(t *testing.T) {
 			t.Parallel()
 			server := netcal.NewServer()
@@ -87,7 +66,7 @@ func TestVectorsHoweverTheyAreSplit(t *testing.T) {
 				splits = append(splits, []string{v.Send[:at], v.Send[at:]})
 			}
 			for _, pieces := range splits {
-				if got := converse(t, server, address, pieces...); !v.accepts(got) {
+				if got := converse(t, server, address, pieces...); !v.Accepts(got) {
 					t.Fatalf("%q gave %q", pieces, got)
 				}
 			}

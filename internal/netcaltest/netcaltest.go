@@ -1,5 +1,5 @@
 // Package netcaltest starts NetCal servers for the tests of its clients: the real one, and one that misbehaves on
-// request. Each server's goroutines end with its test.
+// request. Each server's goroutines end with its test. It also reads the protocol's sample exchanges.
 package netcaltest
 
 import (
