@@ -19,7 +19,7 @@ import (
 // patience bounds every wait. It is reached only when a test fails.
 const patience = 30 * time.Second
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
@@ -27,7 +27,7 @@ func check(t *testing.T, err error) {
 }
 
 // eventually polls until the condition holds.
-func eventually(t *testing.T, what string, condition func() bool) {
+func eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(patience); !condition(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
@@ -37,7 +37,7 @@ func eventually(t *testing.T, what string, condition func() bool) {
 }
 
 // needProgram skips the test if an outside program is missing.
-func needProgram(t *testing.T, name string) {
+func needProgram(t testing.TB, name string) {
 	t.Helper()
 	if _, err := exec.LookPath(name); err != nil {
 		t.Skipf("%s is not installed", name)
@@ -55,7 +55,7 @@ func connect(address string) (net.Conn, error) {
 }
 
 // dial is connect for a connection that lasts until the test ends.
-func dial(t *testing.T, address string) net.Conn {
+func dial(t testing.TB, address string) net.Conn {
 	t.Helper()
 	conn, err := connect(address)
 	check(t, err)
@@ -63,14 +63,14 @@ func dial(t *testing.T, address string) net.Conn {
 	return conn
 }
 
-func send(t *testing.T, conn net.Conn, text string) {
+func send(t testing.TB, conn net.Conn, text string) {
 	t.Helper()
 	_, err := io.WriteString(conn, text)
 	check(t, err)
 }
 
 // finish half-closes and returns all that arrives until EOF.
-func finish(t *testing.T, conn net.Conn) string {
+func finish(t testing.TB, conn net.Conn) string {
 	t.Helper()
 	check(t, conn.(interface{ CloseWrite() error }).CloseWrite())
 	got, err := io.ReadAll(conn)
@@ -79,7 +79,7 @@ func finish(t *testing.T, conn net.Conn) string {
 }
 
 // exchange sends the text on a new connection and returns all that comes back.
-func exchange(t *testing.T, address, text string) string {
+func exchange(t testing.TB, address, text string) string {
 	t.Helper()
 	conn := dial(t, address)
 	defer func() { _ = conn.Close() }()
@@ -143,12 +143,12 @@ type command struct {
 }
 
 // runProgram runs a command that needs no input.
-func runProgram(t *testing.T, argv ...string) result {
+func runProgram(t testing.TB, argv ...string) result {
 	t.Helper()
 	return command{argv: argv}.run(t)
 }
 
-func (c command) run(t *testing.T) result {
+func (c command) run(t testing.TB) result {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()

@@ -30,7 +30,7 @@ type launch struct {
 
 // A server is a running hshaserver. It is killed, with all that it started, when the test ends.
 type server struct {
-	t *testing.T
+	t testing.TB
 	// addr is the first plain stream listener; admin and debug are empty unless they were asked for.
 	addr, admin, debug string
 	// pid is that of the command, which is the wrapper if that stays.
@@ -41,12 +41,12 @@ type server struct {
 }
 
 // startServer runs hshaserver with the arguments and returns once it is ready.
-func startServer(t *testing.T, args ...string) *server {
+func startServer(t testing.TB, args ...string) *server {
 	t.Helper()
 	return launch{args: args}.start(t)
 }
 
-func (l launch) start(t *testing.T) *server {
+func (l launch) start(t testing.TB) *server {
 	t.Helper()
 	s := l.spawn(t)
 	eventually(t, "the server is ready", func() bool {
@@ -61,7 +61,7 @@ func (l launch) start(t *testing.T) *server {
 }
 
 // spawn starts the server and does not wait for it.
-func (l launch) spawn(t *testing.T) *server {
+func (l launch) spawn(t testing.TB) *server {
 	t.Helper()
 	argv := slices.Concat(l.wrapper, []string{cmp.Or(l.binary, hshaserver)}, l.args)
 	if !l.ownAddress && !slices.Contains(l.args, "-listen") {
@@ -174,7 +174,7 @@ type lockedBuffer struct {
 	eof  chan struct{}
 }
 
-func (b *lockedBuffer) pipe(t *testing.T) (writeEnd *os.File) {
+func (b *lockedBuffer) pipe(t testing.TB) (writeEnd *os.File) {
 	t.Helper()
 	readEnd, writeEnd, err := os.Pipe()
 	check(t, err)

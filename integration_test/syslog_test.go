@@ -25,7 +25,7 @@ type syslogRecord struct {
 }
 
 // startSyslog listens with each transport.
-func startSyslog(t *testing.T, args ...string) *server {
+func startSyslog(t testing.TB, args ...string) *server {
 	t.Helper()
 	const port = "127.0.0.1:0"
 	listening := []string{"syslog", "-listen", port, "-listen", "udp:" + port, "-listen", "relp:" + port}

@@ -1,9 +1,12 @@
 package netcal
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"math/rand/v2"
+	"net"
 	"testing"
 
 	"github.com/hsha-go/hsha/codec"
@@ -28,10 +31,12 @@ var dialects = []struct {
 
 func lineOf(payload string) string { return payload + "\n" }
 
-// variedRequests are too many for the branch predictor to learn.
+// variety is too many requests for the branch predictor to learn.
+const variety = 8192
+
 func variedRequests(format string, frame func(string) string) (stream []byte) {
 	random := rand.New(rand.NewPCG(3, 4))
-	for range 8192 {
+	for range variety {
 		x, y := random.IntN(19999)-9999, random.IntN(19999)-9999
 		stream = append(stream, frame(fmt.Sprintf(format, x, y, "+-*/%"[random.IntN(5)]))...)
 	}
@@ -89,5 +94,46 @@ func BenchmarkMegabyteRequest(b *testing.B) {
 				serve()
 			}
 		})
+	}
+}
+
+// BenchmarkSocket pipelines each dialect through a server on loopback TCP, with the client in the same process.
+func BenchmarkSocket(b *testing.B) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		b.Fatal(err)
+	}
+	server := NewServer()
+	go func() { _ = server.Serve(listener) }()
+	defer server.Close()
+	for _, d := range dialects {
+		for _, copies := range []int{10, 100} {
+			b.Run(fmt.Sprintf("%s/requests=%d", d.name, copies*variety), func(b *testing.B) {
+				stream := bytes.Repeat(variedRequests(d.format, d.frame), copies)
+				for b.Loop() {
+					pipeline(b, listener.Addr().String(), stream)
+				}
+				b.ReportMetric(float64(b.Elapsed())/float64(b.N*copies*variety), "ns/request")
+			})
+		}
+	}
+	if stats := server.Stats(); stats.Requests%variety != 0 {
+		b.Errorf("%d requests are not a whole number of streams", stats.Requests)
+	}
+}
+
+// pipeline sends the stream on a new connection, and reads replies to their end.
+func pipeline(b *testing.B, address string, stream []byte) {
+	conn, err := net.Dial("tcp", address)
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer conn.Close()
+	go func() {
+		_, _ = conn.Write(stream)
+		_ = conn.(*net.TCPConn).CloseWrite()
+	}()
+	if _, err := io.Copy(io.Discard, conn); err != nil {
+		b.Fatal(err)
 	}
 }
