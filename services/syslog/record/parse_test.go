@@ -76,6 +76,8 @@ var parseCases = []struct{ name, message, want string }{
 	{"3164 without a host", "<13>Oct 11 02:03:04 cron[7]: a: b", "user.notice|2026-10-11T02:03:04Z|peer|cron|7|||a: b"},
 	{"3164 from IPv6", "<13>Oct 11 02:03:04 fe80::1 a/b: m", "user.notice|2026-10-11T02:03:04Z|fe80::1|a/b||||m"},
 	{"3164 without a tag", "<13>Oct 11 02:03:04 h See http://x", "user.notice|2026-10-11T02:03:04Z|h|||||See http://x"},
+	{"rsyslog's forward of a record without a process", "<13>2027-01-02T07:07:40.273016+00:00 web1 shop n0",
+		"user.notice|2027-01-02T07:07:40.273016Z|web1|shop||||n0"},
 	{"3164 with a bare tag", "<13>Oct 11 02:03:04 h shop sold 1", "user.notice|2026-10-11T02:03:04Z|h|shop||||sold 1"},
 	{"3164 with one word", "<13>Oct 11 02:03:04 reboot", "user.notice|2026-10-11T02:03:04Z|peer|||||reboot"},
 	{"3164 without a colon", "<13>Oct 11 02:03:04 h a[1] m", "user.notice|2026-10-11T02:03:04Z|h|a|1|||m"},

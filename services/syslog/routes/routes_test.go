@@ -199,7 +199,8 @@ func TestTheManualsExampleLoads(t *testing.T) {
 	}
 	_, text, _ := strings.Cut(string(manual), "```toml\n")
 	text, _, _ = strings.Cut(text, "```")
-	if got := sinksFor(mustParse(t, text), "<34>1 - db-1 smartd - - - disk 2 failed"); got != "logins printer screen all" {
+	got := sinksFor(mustParse(t, text), "<34>1 - db-1 smartd - - - disk 2 failed")
+	if got != "logins terminals screen all" {
 		t.Errorf("goes to %q", got)
 	}
 }
