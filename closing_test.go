@@ -11,6 +11,7 @@ import (
 
 	"github.com/hsha-go/hsha"
 	"github.com/hsha-go/hsha/codec"
+	"github.com/hsha-go/hsha/hshatest"
 )
 
 func TestAHalfCloseLosesNothing(t *testing.T) {
@@ -106,6 +107,19 @@ func TestCloseFollowsTheRepliesOwedAndAbortDoesNot(t *testing.T) {
 		f.expectCause(hsha.ErrAborted)
 		if got := f.handled.Load(); got != 3 {
 			t.Errorf("%d requests ran, want 3", got)
+		}
+	})
+}
+
+func TestNoPushFollowsTheLastReply(t *testing.T) {
+	f := newFixture(t, model{})
+	var conn *hsha.Conn
+	f.OnOpen = func(_ context.Context, c *hsha.Conn) error { conn = c; return nil }
+	hshatest.Run(t, f.Server, func(t *testing.T, h *hshatest.Harness) {
+		closing := h.Dial()
+		closing.Send("big 100000\nquit\n")
+		if err := conn.Send([]byte("late")); !errors.Is(err, net.ErrClosed) || closing.Closed() {
+			t.Errorf("a push behind the last reply returned %v", err)
 		}
 	})
 }

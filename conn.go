@@ -31,12 +31,14 @@ func (c *Conn) TLS() *tls.ConnectionState { return c.inner().TLS() }
 // and precedes those of the requests that start later.
 //
 // It fails with [net.ErrClosed] on a closed connection. A peer that is [Limits.MaxPending] behind on pushes is
-// closed, and Send fails with [ErrSlowReceiver].
+// closed, and Send fails with [ErrSlowReceiver]. Pushes that wait behind an unfinished reply count too.
 func (c *Conn) Send(message []byte) error { return c.inner().Send(message) }
 
 // Broadcast is [Conn.Send] to many connections, which share one framed copy of the message. Connections that are
 // closed or too far behind are passed over. It fails only if the codec cannot frame the message.
 // Unlike with Send, the replies to a burst of pipelined requests that is under way may all come first.
+//
+// The message is queued after the iteration ends, so a lock that orders broadcasts must cover the whole call.
 func Broadcast(message []byte, to iter.Seq[*Conn]) error {
 	broadcast := transport.NewBroadcast(message)
 	defer broadcast.Release()

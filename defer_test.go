@@ -1,19 +1,13 @@
 package hsha_test
 
 import (
-	"bytes"
 	"context"
-	"crypto/sha256"
-	"errors"
 	"fmt"
-	"io"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/hsha-go/hsha"
-	"github.com/hsha-go/hsha/codec"
 )
 
 type deferredRequest struct {
@@ -108,116 +102,64 @@ func TestDeferredRequestsCountAgainstTheLimitAndTheDrain(t *testing.T) {
 	})
 }
 
-func noise(size int64) io.Reader { return io.LimitReader(rand.NewChaCha8([32]byte{}), size) }
-
-func digest(r io.Reader) (string, error) {
-	hash := sha256.New()
-	_, err := io.Copy(hash, r)
-	return fmt.Sprintf("%x", hash.Sum(nil)), err
-}
-
-func TestStreamedRepliesHoldNoWorkerAndLittleMemory(t *testing.T) {
-	const size = 8 << 20
-	want, _ := digest(noise(size))
-	onEveryPool(t, func(t *testing.T, f *fixture) {
-		results := make(chan error, 3)
-		f.Workers = 1
-		f.Handler = func(ctx context.Context, c *hsha.Conn, request, reply []byte) ([]byte, error) {
-			if string(request) != "stream" {
-				return f.handle(ctx, c, request, reply)
-			}
-			r := hsha.Defer(ctx)
-			_, err := io.Copy(r, noise(size))
-			r.Done([]byte("end"), err)
-			results <- err
+func TestNothingRunsAfterADeferredReplyHasClosed(t *testing.T) {
+	onEveryModel(t, func(t *testing.T, f *fixture) {
+		f.Handler = func(ctx context.Context, _ *hsha.Conn, _, _ []byte) ([]byte, error) {
+			f.handled.Add(1)
+			hsha.Defer(ctx).Done([]byte("bye"), hsha.ErrClose)
 			return nil, nil
 		}
 		f.start()
-		watchBuffered(f, 4<<20)
-		c, leaving := f.dial(), f.dial()
-		for _, each := range []*client{c, leaving} {
-			each.send("before\nstream\nafter\n")
-			each.expect("before")
+		c := f.dial()
+		c.ask("quit\nwrite\nwrite", "bye")
+		if c.expectEnd(); f.handled.Load() != 1 {
+			t.Errorf("%d requests ran", f.handled.Load())
 		}
-		f.probe()
-		leaving.reset()
-		if receive(t, results) == nil {
-			t.Error("a stream to a peer that left did not fail")
-		}
-		if got, err := digest(io.LimitReader(c.reader, size)); got != want {
-			t.Errorf("the stream differs; error %v", err)
-		}
-		c.expect("end", "after")
 	})
 }
 
-func TestAnInlineHandlerCannotBlockTheReactorByStreaming(t *testing.T) {
-	f := newFixture(t, model{inline: true})
-	f.Handler = func(ctx context.Context, _ *hsha.Conn, _, _ []byte) ([]byte, error) {
-		r := hsha.Defer(ctx)
-		_, refusal := r.Write([]byte("never"))
-		go func() {
-			_, err := io.WriteString(r, "streamed: ")
-			r.Done(fmt.Append(nil, "refused inline: ", refusal != nil), err)
-		}()
-		return nil, nil
-	}
-	f.start()
-	f.dial().ask("go", "streamed: refused inline: true")
-}
-
-// continuedLines makes a line that ends with a backslash go on in the next, as a streamed body.
-type continuedLines struct{ codec.Codec }
-
-func (l continuedLines) Decode(in *codec.Input) (codec.Frame, error) {
-	frame, err := l.Codec.Decode(in)
-	if bytes.HasSuffix(in.Data[:frame.End], []byte(`\`)) {
-		frame.End--
-		frame.Flags |= codec.More
-	}
-	return frame, err
-}
-
-func startUploads(f *fixture) {
-	f.Workers, f.Codec = 1, continuedLines{codec.Lines()}
-	f.Handler = func(ctx context.Context, c *hsha.Conn, request, reply []byte) ([]byte, error) {
-		if string(request) != "upload" {
-			return f.handle(ctx, c, request, reply)
-		}
-		r := hsha.Defer(ctx)
-		f.waiting.Add(1)
-		sum, err := digest(r)
-		if errors.Is(err, codec.ErrTruncated) {
-			sum, err = "truncated", nil
-		}
-		r.Done([]byte(sum), err)
-		return nil, nil
-	}
-	f.start()
-}
-
-func TestStreamedBodiesHoldNoWorkerAndOutlastAStop(t *testing.T) {
-	const parts = 400
-	part := strings.Repeat("x", 20000)
-	want, _ := digest(strings.NewReader(strings.Repeat(part, parts) + "end"))
-	onEveryPool(t, func(t *testing.T, f *fixture) {
-		startUploads(f)
-		watchBuffered(f, 4<<20)
-		c, cut := f.dial(), f.dial()
-		c.ask("unread\\\n"+strings.Repeat(part+"\\\n", 100)+"end", "unread")
-		c.send("upload\\\n")
-		cut.send("upload\\\nsome\\\n")
-		f.awaitWaiting(2)
-		f.probe()
-		cut.closeWrite()
-		cut.expect("truncated")
-		stopped := f.stopInBackground()
+func TestOnDrainCanFinishTheReplyOfAHalfClosedPeer(t *testing.T) {
+	onEveryModel(t, func(t *testing.T, f *fixture) {
+		deferred := deferLater(f)
+		f.OnDrain = func(context.Context, *hsha.Conn) { (<-deferred).Done([]byte("stopping"), nil) }
+		f.start()
+		c := f.dial()
+		c.send("later poll\n")
+		c.closeWrite()
 		f.awaitState("draining", 1)
-		for range parts {
-			c.send(part + "\\\n")
-		}
-		c.ask("end", want)
-		c.expectEnd()
-		check(t, receive(t, stopped))
+		check(t, f.stop())
+		c.expect("stopping")
 	})
+}
+
+func TestWaitedOnContextsDoNotPileUp(t *testing.T) {
+	const requests = 20000
+	f := newFixture(t, model{})
+	f.Parallel = 16
+	f.Handler = func(ctx context.Context, _ *hsha.Conn, request, _ []byte) ([]byte, error) {
+		_, r := ctx.Done(), hsha.Defer(ctx)
+		r.Done(request, nil)
+		return nil, nil
+	}
+	f.start()
+	lines, text := numbered(requests)
+	c := f.dial()
+	before := liveHeap()
+	c.sendInBackground(text, 1, nil)
+	c.expect(lines...)
+	if grown := liveHeap() - before; grown > 100*requests {
+		t.Errorf("the live heap grew by %d bytes", grown)
+	}
+}
+
+func TestDeferredRepliesPastTheBudgetCloseTheirPeer(t *testing.T) {
+	f := newFixture(t, model{})
+	deferred := deferLater(f)
+	startWithSmallBudget(f)
+	f.dial().send(strings.Repeat("later x\n", 1000))
+	eventually(t, "all are deferred", func() bool { return len(deferred) == 1000 })
+	for range 1000 {
+		receive(t, deferred).Done(make([]byte, 64<<10), nil)
+	}
+	f.expectCause(hsha.ErrMemoryLimit)
 }

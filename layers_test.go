@@ -66,6 +66,24 @@ func TestTLSShowsTheClientAndEndsWithCloseNotify(t *testing.T) {
 	}
 }
 
+func TestCloseNotifyFollowsALastReplyOfAnySize(t *testing.T) {
+	f := newFixture(t, model{tls: true})
+	f.Handler = func(ctx context.Context, c *hsha.Conn, request, reply []byte) ([]byte, error) {
+		reply, _ = f.handle(ctx, c, request, reply)
+		return reply, hsha.ErrClose
+	}
+	f.start()
+	for size := 50000; size < 1000000; size += 50000 {
+		c := f.dialPlain()
+		socket := &lastRead{Conn: c.socket}
+		c.socket = socket
+		f.secure(c).send(fmt.Sprint("big ", size, "\n"))
+		if _, err := io.Copy(io.Discard, c.reader); err != nil || socket.err != nil {
+			t.Errorf("after %d bytes: TLS error %v, socket error %v", size, err, socket.err)
+		}
+	}
+}
+
 func TestFailedHandshakesRunNoHooksAndDisturbNobody(t *testing.T) {
 	onEveryModelWithTLS(t, func(t *testing.T, f *fixture) {
 		f.Limits.ReadTimeout = 2 * time.Second

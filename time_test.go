@@ -78,6 +78,21 @@ func TestATrickleDoesNotRenewTheReadTimeout(t *testing.T) {
 	})
 }
 
+func TestAnEndlessOversizeLineRenewsNoTimeout(t *testing.T) {
+	f := newFixture(t, model{})
+	f.Limits.MaxFrame = 10
+	f.answerErrors()
+	f.recordCauses()
+	hshatest.Run(t, f.Server, func(_ *testing.T, h *hshatest.Harness) {
+		c := h.Dial()
+		for range 20 {
+			c.Send("xxxxxxx")
+			h.Advance(time.Second)
+		}
+		expectCloseAfter(f, h, c, 10*time.Second, hsha.ErrReadTimeout)
+	})
+}
+
 func TestTimePausedCountsAgainstNoTimeout(t *testing.T) {
 	onClock(t, hsha.Limits{MaxPending: 100}, func(t *testing.T, _ *fixture, h *hshatest.Harness) {
 		c := h.Dial()
@@ -90,7 +105,7 @@ func TestTimePausedCountsAgainstNoTimeout(t *testing.T) {
 }
 
 func TestPauseDelaysLaterRequestsUntilItEndsOrTheServerStops(t *testing.T) {
-	onClock(t, hsha.Limits{}, func(t *testing.T, f *fixture, h *hshatest.Harness) {
+	onClock(t, hsha.Limits{MaxQueueWait: time.Millisecond}, func(t *testing.T, f *fixture, h *hshatest.Harness) {
 		c := h.Dial()
 		c.Send("pause 1s\npause 1h\nlast\n")
 		h.Advance(time.Second - time.Millisecond)

@@ -77,7 +77,8 @@ type Frame struct {
 type Flags uint8
 
 const (
-	// Skip marks bytes that make no request, such as padding.
+	// Skip marks bytes that make no request, such as padding. With More, or as an error with More, they are only
+	// part of a frame whose end is not in sight, and so renew no timeout.
 	Skip Flags = 1 << iota
 	// Exclusive marks a request whose handler runs alone on its connection, whatever Server.Parallel says.
 	Exclusive

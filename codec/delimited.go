@@ -47,10 +47,10 @@ func (d *delimited) Decode(in *Input) (Frame, error) {
 func (d *delimited) incomplete(in *Input, known int) (Frame, error) {
 	switch {
 	case in.Mark == skippingOversize:
-		return Frame{Size: known, Flags: Skip}, nil
+		return Frame{Size: known, Flags: Skip | More}, nil
 	case known-d.slack > in.Max:
 		in.Mark = skippingOversize
-		return Frame{Size: known}, ErrFrameTooLarge
+		return Frame{Size: known, Flags: More}, ErrFrameTooLarge
 	}
 	return Frame{}, nil
 }

@@ -110,6 +110,16 @@ func (s *Session) bodyRead(b *Body, now Time) {
 
 // abandonBody discards what has arrived of a body and what still will.
 func (s *Session) abandonBody(b *Body) {
+	s.holdRequests(-b.charged)
+	b.abandon()
+	if b == s.work.body {
+		s.afterDecoding(false, s.active)
+	}
+}
+
+func (b *Body) inUse() bool { return b.claimed && !b.dropped }
+
+func (b *Body) abandon() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.parts.Len() > 0 || b.err == nil {
@@ -118,7 +128,6 @@ func (s *Session) abandonBody(b *Body) {
 	for b.parts.Len() > 0 {
 		b.parts.Pop().Release()
 	}
-	s.holdRequests(-b.charged)
 	b.dropped, b.awaited, b.charged, b.freed = true, true, 0, 0
 	b.changed.Broadcast()
 }

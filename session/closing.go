@@ -27,16 +27,23 @@ func (s *Session) EndInput(cause error) {
 // Drain is Close for a server that is stopping: the drain hook runs, and a silent peer is not waited for.
 // With asEOF, the input counts as ended, so a half-read frame is decoded instead of discarded.
 func (s *Session) Drain(now Time, asEOF bool) {
-	s.busy().stopping = true
+	if s.busy().stopping {
+		return
+	}
+	s.work.stopping = true
 	s.work.timing.delayDue = 0
 	switch s.state {
 	case Open:
 		s.work.owedHooks |= s.env.Hooks & DrainHook
 		s.work.eof = asEOF && s.work.midFrame()
 		s.Close(ErrServerClosed, now)
+	case Draining: // only the hook may be able to finish a deferred reply
+		if s.work.hasRequests() {
+			s.work.owedHooks |= s.env.Hooks & DrainHook
+		}
 	case Lingering:
 		s.scheduleGlance(now)
-	case Draining, Closed:
+	case Closed:
 	}
 }
 

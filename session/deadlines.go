@@ -1,16 +1,8 @@
 package session
 
-import (
-	"errors"
-	"time"
-)
+import "time"
 
 const (
-	// lingerLimit is how long input is discarded after our last byte. Closing with unread input would reset the
-	// peer and drop our last reply.
-	lingerLimit = time.Second
-	// lingerGlance is how often a hurried close looks whether the peer has everything.
-	lingerGlance = 20 * time.Millisecond
 	// samplesPerTimeout is how often the kernel's queue is looked at within one write timeout. A slow reader drains
 	// it for a long time before the socket turns writable.
 	samplesPerTimeout = 16
@@ -26,6 +18,7 @@ type timing struct {
 	sampleDue  Time
 	lingerDue  Time
 	delayDue   Time // no request starts until then
+	heldUntil  Time // requests were last held back by a delay or by unsent output
 	queued     int  // in the kernel at the last sample, or -1
 	paused     bool // since pausedAt
 	backlogged bool // output is waiting for the peer
@@ -199,57 +192,23 @@ func (s *Session) Tick(now Time, queued int) {
 	}
 }
 
-func (s *Session) sampleBacklog(now Time, queued int) {
+// NoteQueued takes in how much output the kernel holds unacknowledged. Less than before is progress.
+func (s *Session) NoteQueued(now Time, queued int) {
 	t := &s.work.timing
 	if queued < t.queued {
 		t.lastOutput, s.active = now, now
 	}
-	t.queued, t.sampleDue = queued, later(now, s.samplePeriod())
+	t.queued = queued
+}
+
+func (s *Session) sampleBacklog(now Time, queued int) {
+	t := &s.work.timing
+	s.NoteQueued(now, queued)
+	t.sampleDue = later(now, s.samplePeriod())
 	switch {
 	case queued == 0 && !t.stuck:
 		t.backlogged = false
 	case s.env.WriteTimeout > 0 && now-t.lastOutput >= s.env.WriteTimeout:
 		s.Abort(ErrWriteTimeout)
 	}
-}
-
-func (s *Session) startLingering(now Time) {
-	t := &s.work.timing
-	s.state = Lingering
-	s.watchBacklog(now)
-	t.backlogged, t.lingerDue = false, now+lingerLimit
-	s.scheduleGlance(now)
-}
-
-// hurried reports whether the close is our doing and the peer may well be asleep, so that its EOF may never come.
-func (s *Session) hurried() bool {
-	cause := s.work.cause
-	return s.work.stopping || errors.Is(cause, ErrIdleTimeout) || errors.Is(cause, ErrReadTimeout)
-}
-
-func (s *Session) scheduleGlance(now Time) {
-	t := &s.work.timing
-	if t.sampleDue = t.lingerDue; s.hurried() {
-		t.sampleDue = min(t.lingerDue, now+lingerGlance)
-	}
-}
-
-func (s *Session) tickLinger(now Time, queued int) {
-	t := &s.work.timing
-	if queued < t.queued {
-		t.lastOutput = now
-	}
-	t.queued = queued
-	silence := now - t.lastInput
-	timedOut := s.env.WriteTimeout > 0 && now-t.lastOutput >= s.env.WriteTimeout
-	switch {
-	case now < t.lingerDue && (queued > 0 || silence < lingerGlance):
-	case now >= t.lingerDue && queued > 0 && silence < lingerLimit && !timedOut:
-		// The peer is still sending, and the reset that this would earn it would destroy the kernel's queue.
-		t.lingerDue = now + lingerLimit
-	default:
-		s.close()
-		return
-	}
-	s.scheduleGlance(now)
 }

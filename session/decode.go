@@ -15,19 +15,26 @@ type scan struct {
 	at    int // where the next frame begins
 	// gathered is the requests that are not in a batch yet, with offsets counted from `from`.
 	gathered []Request
-	kept     bool // data lies in the session's kept buffer
+	// unfinished is how many of the bytes used belong to a skipped frame that goes on.
+	unfinished int
+	kept       bool // data lies in the session's kept buffer
 }
 
 // decode turns the frames at the start of data into waiting requests, and returns how many bytes it used.
-func (s *Session) decode(data []byte, now Time) int {
+func (s *Session) decode(data []byte, now Time) (used int, frameEnded bool) {
 	w, sc := s.work, &s.env.scan
-	sc.data, sc.from, sc.at, sc.kept = data, 0, 0, w.kept != nil
+	sc.data, sc.from, sc.at, sc.unfinished, sc.kept = data, 0, 0, 0, w.kept != nil
 	sc.input = codec.Input{Seen: w.seen, Max: s.env.MaxFrame, EOF: w.eof, Mark: s.mark}
 	w.undecoded = false
 	s.guarded(now, func() { s.scanFrames(now) })
 	s.mark, w.seen = sc.input.Mark, sc.input.Seen
 	sc.data, sc.input.Data = nil, nil
-	return sc.at
+	frameEnded = sc.at > sc.unfinished
+	if beat := s.beat(); beat != nil && frameEnded {
+		beat.renew(now)
+	}
+	w.skipsOn = w.skipsOn && (sc.unfinished > 0 || !frameEnded)
+	return sc.at, frameEnded
 }
 
 // guarded runs the user's decoder. If that does not return, only this session fails.
@@ -76,9 +83,6 @@ func (s *Session) scanFrames(now Time) {
 		}
 	}
 	s.queueGathered(now)
-	if beat := s.beat(); beat != nil && sc.at > 0 && w.skip == 0 {
-		beat.renew(now)
-	}
 }
 
 // fits and gather take a pointer because each copy of a Frame stalls on its narrow fields.
@@ -113,7 +117,7 @@ func (s *Session) awaitRest(now Time) {
 func (s *Session) takeSpecial(frame codec.Frame, err error, now Time) {
 	w, sc := s.work, &s.env.scan
 	if err == nil && frame.Flags&codec.Skip != 0 && frame.Size > 0 {
-		s.skipFrame(frame.Size)
+		s.skipFrame(frame)
 		return
 	}
 	s.queueGathered(now)
@@ -127,7 +131,7 @@ func (s *Session) takeSpecial(frame codec.Frame, err error, now Time) {
 		return
 	case err != nil:
 		s.queueFailure(err, frame.Tag, now)
-		s.skipFrame(frame.Size)
+		s.skipFrame(frame)
 		frame.Flags &^= codec.More
 	case w.body != nil:
 		s.holdRequests(w.body.add(sc.input.Data[frame.Start:frame.End]))
@@ -156,9 +160,12 @@ func (s *Session) endRequest() {
 	}
 }
 
-func (s *Session) skipFrame(size int) {
-	sc := &s.env.scan
+func (s *Session) skipFrame(frame codec.Frame) {
+	sc, size := &s.env.scan, frame.Size
 	here := min(size, len(sc.data)-sc.at)
 	sc.at += here
-	s.work.skip = size - here
+	s.work.skip, s.work.skipsOn = size-here, frame.Flags&codec.More != 0
+	if s.work.skip > 0 || s.work.skipsOn {
+		sc.unfinished += here
+	}
 }

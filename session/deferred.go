@@ -21,6 +21,8 @@ type Deferred struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	unsent  int
+	blocked bool // in AwaitRoom
+	leading bool // the earlier replies are all out
 	err     error
 
 	// The session's own.
@@ -35,18 +37,48 @@ func (d *Deferred) init(body *Body, requestSize int) {
 	d.reply.deferred = d
 }
 
-// AwaitRoom blocks until less than window bytes of the reply are unsent. It fails if no more will be sent.
-func (d *Deferred) AwaitRoom(window int) error {
+// AwaitRoom blocks until less than window bytes of the reply are unsent and, if inTurn, until the earlier
+// replies are out. It fails if no more will be sent.
+func (d *Deferred) AwaitRoom(window int, inTurn bool) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for d.err == nil && d.unsent >= window {
+	for d.err == nil && (d.unsent >= window || inTurn && !d.leading) {
+		d.blocked = true
 		d.changed.Wait()
+		d.blocked = false
 	}
 	return d.err
 }
 
-// Count is called with each chunk before it is posted.
-func (d *Deferred) Count(chunk *buffer.Buffer) {
+// AwaitsPeer reports whether the writer is blocked by nothing but the peer's pace.
+func (d *Deferred) AwaitsPeer() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.blocked && d.leading
+}
+
+// Failed reports whether no more of the reply will be sent.
+func (d *Deferred) Failed() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.err != nil
+}
+
+// lead may read the flag unlocked because only the session writes it.
+func (d *Deferred) lead() {
+	if d.leading {
+		return
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.leading = true
+	d.changed.Broadcast()
+}
+
+// Count is called with each chunk before it is posted. It charges the budget at once, since many writers can
+// outrun the reactor's accounting.
+func (d *Deferred) Count(chunk *buffer.Buffer, budget *Budget) {
+	budget.AddOutput(chunk.Cap())
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.unsent += chunk.Cap() + replyOverhead
@@ -94,6 +126,11 @@ func (s *Session) locate(d *Deferred) {
 }
 
 func (s *Session) streamed(d *Deferred, chunk *buffer.Buffer) {
+	s.env.Account.add(-chunk.Cap(), -chunk.Cap())
+	s.addDeferredOutput(d, chunk)
+}
+
+func (s *Session) addDeferredOutput(d *Deferred, chunk *buffer.Buffer) {
 	s.locate(d)
 	if chunk == nil {
 		return
@@ -106,7 +143,11 @@ func (s *Session) streamed(d *Deferred, chunk *buffer.Buffer) {
 }
 
 func (s *Session) finishDeferred(d *Deferred, chunk *buffer.Buffer, now Time) {
-	s.streamed(d, chunk)
+	// Like a push, a finished reply cannot be paused at its source.
+	if s.work.outputBytes > s.env.MaxPending && s.env.Account.Budget.Exhausted() {
+		s.Abort(ErrMemoryLimit)
+	}
+	s.addDeferredOutput(d, chunk)
 	s.active = now
 	s.work.deferred--
 	s.holdRequests(-d.charge)

@@ -33,7 +33,7 @@ func (s *Session) NextJob(now Time, share int) *Job {
 	if w.front == nil || w.owedHooks&OpenHook != 0 {
 		return s.nextHook(now)
 	}
-	return s.nextRequests()
+	return s.nextRequests(now)
 }
 
 func (s *Session) nextHook(now Time) *Job {
@@ -48,7 +48,7 @@ func (s *Session) nextHook(now Time) *Job {
 	return job
 }
 
-func (s *Session) nextRequests() *Job {
+func (s *Session) nextRequests(now Time) *Job {
 	w := s.work
 	b := w.front
 	room := s.pendingLimit() - w.outputBytes
@@ -57,11 +57,15 @@ func (s *Session) nextRequests() *Job {
 		requests = requests[:1]
 	}
 	exclusive := b.kind == Failure || s.env.Parallel > 1 && anyExclusive(requests)
-	if room <= 0 && !w.deaf || w.timing.delayDue != 0 || exclusive && len(w.running) > 0 {
+	if room <= 0 && !w.deaf || w.timing.delayDue != 0 {
+		w.timing.heldUntil = Never // this is no wait for a worker
+		return nil
+	}
+	if w.timing.heldUntil = min(w.timing.heldUntil, now); exclusive && len(w.running) > 0 {
 		return nil
 	}
 	job := s.start(b.kind, exclusive)
-	job.Err, job.Requests, job.Arrived = b.err, requests, b.arrived
+	job.Err, job.Requests, job.Arrived = b.err, requests, max(b.arrived, w.timing.heldUntil)
 	job.batch, job.first, job.covered, job.room = b, b.next, len(requests), room
 	b.jobs++
 	if b.next += len(requests); b.next == len(b.requests) {
@@ -194,9 +198,17 @@ func (s *Session) closeAfter(last *reply, verdict error) {
 	if errors.Is(verdict, ErrClose) {
 		verdict = nil
 	}
-	s.endInput(verdict)
+	w := s.work
+	if job := last.job; w.body != nil && w.body.inUse() && job != nil && job.batch != nil && job.batch.body == w.body {
+		s.startDraining(verdict)
+		w.admits, w.lastBody = admitKept, true
+	} else {
+		s.endInput(verdict)
+	}
 	s.dropWaiting()
-	s.work.owedHooks &^= DrainHook
+	if w.lastWordSaid = true; w.deferred == 0 {
+		w.owedHooks &^= DrainHook
+	}
 	for r := last.next; r != nil; {
 		next := r.next
 		if r.backlog == nil {

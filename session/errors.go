@@ -37,7 +37,7 @@ func NewPanicError(recovered any) *PanicError {
 	return &PanicError{Value: recovered, Stack: debug.Stack()}
 }
 
-// Report is true the first time, so that a panic that is passed along is logged once.
-func (e *PanicError) Report() bool { return !e.reported.Swap(true) }
+// FirstReport is true once for each panic, so that one that is passed along is logged once.
+func FirstReport(e *PanicError) bool { return !e.reported.Swap(true) }
 
 func (e *PanicError) Error() string { return fmt.Sprintf("panic: %v", e.Value) }

@@ -30,6 +30,7 @@ type intake struct {
 	reserve   reserveUse
 	undecoded bool // kept may hold whole frames, which a limit kept from being decoded
 	prepaid   bool // kept was charged before memory got tight
+	skipsOn   bool // the decoder is skipping a frame of unknown size
 	lastBody  bool // no request follows the body
 	eof       bool
 }
@@ -41,7 +42,7 @@ func (in *intake) keptBytes() []byte {
 	return in.kept.B[in.keptAt:]
 }
 
-func (in *intake) midFrame() bool { return in.kept != nil || in.skip > 0 }
+func (in *intake) midFrame() bool { return in.kept != nil || in.skip > 0 || in.skipsOn }
 
 func (in *intake) bodyStarves() bool { return in.body != nil && in.body.charged == 0 }
 
@@ -74,9 +75,9 @@ func (s *Session) Receive(data []byte, now Time) {
 	case len(data) == 0:
 		s.afterDecoding(w.skip == 0, now)
 	case w.kept == nil:
-		used := s.decode(data, now)
+		used, frameEnded := s.decode(data, now)
 		s.keep(data[used:])
-		s.afterDecoding(used > 0, now)
+		s.afterDecoding(frameEnded, now)
 	default:
 		s.keep(data)
 		if !w.undecoded {
@@ -143,7 +144,7 @@ func (s *Session) takeKept() *buffer.Buffer {
 func (s *Session) decodeKept(now Time) {
 	w := s.work
 	data := w.keptBytes()
-	used := s.decode(data, now)
+	used, frameEnded := s.decode(data, now)
 	switch {
 	case w.kept == nil: // a batch took the buffer, or input ended
 		s.keep(data[used:])
@@ -152,7 +153,7 @@ func (s *Session) decodeKept(now Time) {
 	default:
 		w.keptAt += used
 	}
-	s.afterDecoding(used > 0, now)
+	s.afterDecoding(frameEnded, now)
 }
 
 // resumeDecoding goes on where a limit stopped it.
@@ -174,6 +175,8 @@ func (s *Session) afterDecoding(frameEnded bool, now Time) {
 	s.timeFrame(frameEnded, now)
 	switch {
 	case w.admits != admitKept || w.undecoded:
+	case w.body != nil && w.body.dropped:
+		s.endInput(nil)
 	case w.eof && (w.kept != nil || w.body != nil):
 		s.failInput(codec.ErrTruncated, 0, now)
 	case w.body == nil:
@@ -197,5 +200,5 @@ func (s *Session) endInput(cause error) {
 		w.body = nil
 	}
 	s.dropKept()
-	w.admits, w.undecoded, w.skip, w.timing.frameDue = admitNothing, false, 0, 0
+	w.admits, w.undecoded, w.skip, w.skipsOn, w.timing.frameDue = admitNothing, false, 0, false, 0
 }

@@ -46,7 +46,7 @@ type Job struct {
 	Kind     Kind
 	Err      error
 	Requests []Request
-	// Arrived is when the first request was read.
+	// Arrived is when the first request was read, or when the session stopped holding it back.
 	Arrived Time
 	// Started is set by Begin, and Ended by the worker.
 	Started, Ended Time

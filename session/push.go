@@ -44,6 +44,11 @@ func (b *Budget) Unshare(message *buffer.Buffer) {
 	}
 }
 
+// TakesPushes is false once only pushes could keep a closing session open, or would follow its last word.
+func (s *Session) TakesPushes() bool {
+	return s.state == Open || s.state == Draining && !s.work.lastWordSaid && s.work.hasRequests()
+}
+
 // push places a message after the replies of every job handed out so far.
 func (s *Session) push(message *buffer.Buffer, backlog *Backlog) {
 	if s.state >= Lingering {

@@ -98,6 +98,7 @@ type work struct {
 	cause        error
 	deaf         bool // the peer has gone, so replies are discarded
 	lent         bool // a write of the output is under way
+	lastWordSaid bool // a reply has closed the session
 	cutShort     bool // replies were dropped
 	stopping     bool // the server is
 	requestBytes int  // whole requests, their bodies and their deferred replies' places
@@ -143,6 +144,9 @@ func (s *Session) Settle(now Time, inputWaiting bool) Status {
 	if w.deaf {
 		s.discardOutput()
 	}
+	if head := w.replies.head; head != nil && head.deferred != nil {
+		head.deferred.lead()
+	}
 	s.returnReserve()
 	if s.Flushed() && !w.lent {
 		s.finishDraining(now)
@@ -159,6 +163,10 @@ func (s *Session) Settle(now Time, inputWaiting bool) Status {
 }
 
 func (w *work) hasWaiting() bool { return w.front != nil || w.waiting.Len() > 0 || w.owedHooks != 0 }
+
+func (w *work) hasRequests() bool {
+	return w.hasWaiting() || len(w.running) > 0 || w.deferred > 0 || w.admits != admitNothing
+}
 
 func (w *work) isIdle() bool {
 	return w.replies.head == nil && w.requestBytes == 0 && len(w.running) == 0 && w.owedHooks == 0 &&

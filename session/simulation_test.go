@@ -164,6 +164,9 @@ func (w *world) deliver() bool {
 	if next.Kind == CloseAsked {
 		next.conn.noteCutoff()
 	}
+	if next.Kind == ReplyDone && w.account.Budget.Exhausted() {
+		next.conn.lossy = true
+	}
 	next.conn.Apply(&next.Event, w.now)
 	next.conn.settle()
 	return true

@@ -150,7 +150,7 @@ func (c *simConn) advanceDeferred() bool {
 		case len(d.unsent) > 1 && c.w.IntN(2) == 0:
 			chunk := buffer.Copy(d.unsent[:1+c.w.IntN(len(d.unsent)-1)])
 			d.unsent = d.unsent[len(chunk.B):]
-			d.Count(chunk)
+			d.Count(chunk, c.w.account.Budget)
 			c.post(Event{Kind: ReplyWritten, Reply: &d.Deferred, Data: chunk})
 		default:
 			c.deferred = slices.Delete(c.deferred, i, i+1)

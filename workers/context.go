@@ -11,8 +11,8 @@ import (
 
 // A Link is what the handlers of one connection share. Any goroutine may use it.
 type Link struct {
-	spare atomic.Pointer[requestContext]
-	life  atomic.Pointer[lifetime] // nil until a handler waits on its context
+	current atomic.Pointer[requestContext]
+	life    atomic.Pointer[lifetime] // nil until a handler waits on its context
 	// halted stops a batch between two requests, before the reactor could.
 	halted atomic.Bool
 }
@@ -50,17 +50,24 @@ func (l *Link) lifetime() context.Context {
 	return l.life.Load().ctx
 }
 
-// A requestContext means "this connection, until this deadline". That never changes, so handlers may keep it, and
-// the requests that start within a small part of the timeout can share one. It costs a timer only once it is waited on.
+// A requestContext means "this connection, until this deadline", so handlers may keep it, and the requests that start
+// within a small part of the timeout share one. It costs a timer only once it is waited on. Sharing also bounds those
+// timers, which last for the whole timeout.
 type requestContext struct {
 	conn     Conn
 	deadline atomic.Int64
 	armed    atomic.Pointer[armedContext]
-	runner   *runner // while a handler runs with it
-	deferred atomic.Bool
-	// writing counts streams that wait for the peer. The write timeout judges those: it can see slower progress.
-	writing atomic.Int32
+	runner   atomic.Pointer[runner] // of the job that has it now, for Defer
+	stream   atomic.Pointer[Reply]  // whose progress moves the deadline
 }
+
+// A guestContext lends a requestContext to a job that runs beside the one that has it.
+type guestContext struct {
+	*requestContext
+	runner atomic.Pointer[runner]
+}
+
+func (g *guestContext) Value(key any) any { return runnerFor(key, &g.runner) }
 
 type armedContext struct {
 	ctx    context.Context
@@ -70,14 +77,25 @@ type armedContext struct {
 // deadlineSlack is the part of the timeout by which a deadline may be late.
 const deadlineSlack = 32
 
-func takeContext(conn Conn, now session.Time) *requestContext {
-	timeout := conn.Service().RequestTimeout
-	ctx := conn.Link().spare.Swap(nil)
-	if ctx == nil || ctx.due()-now < timeout {
+func currentContext(conn Conn, now session.Time) *requestContext {
+	link := conn.Link()
+	ctx := link.current.Load()
+	if ctx == nil || ctx.due()-now < conn.Service().RequestTimeout || ctx.stream.Load() != nil {
 		ctx = &requestContext{conn: conn}
 		ctx.renew(now)
+		link.current.Store(ctx)
 	}
 	return ctx
+}
+
+// lend returns the context for r's handlers, and the pointer to clear when they have returned.
+func (c *requestContext) lend(r *runner) (context.Context, *atomic.Pointer[runner]) {
+	if c.runner.CompareAndSwap(nil, r) {
+		return c, &c.runner
+	}
+	guest := &guestContext{requestContext: c}
+	guest.runner.Store(r)
+	return guest, &guest.runner
 }
 
 func (c *requestContext) due() session.Time { return session.Time(c.deadline.Load()) }
@@ -90,9 +108,9 @@ func (c *requestContext) renew(now session.Time) {
 	c.deadline.Store(int64(due))
 }
 
-// Deadline reports none for a deferred request, since progress moves it.
+// Deadline reports none during a stream, whose progress moves it.
 func (c *requestContext) Deadline() (time.Time, bool) {
-	if due := c.due(); due != session.Never && !c.deferred.Load() {
+	if due := c.due(); due != session.Never && c.stream.Load() == nil {
 		return c.conn.Service().Epoch.Add(due), true
 	}
 	return time.Time{}, false
@@ -113,9 +131,11 @@ func (c *requestContext) Err() error {
 
 type contextKey struct{}
 
-func (c *requestContext) Value(key any) any {
+func (c *requestContext) Value(key any) any { return runnerFor(key, &c.runner) }
+
+func runnerFor(key any, holder *atomic.Pointer[runner]) any {
 	if key == (contextKey{}) {
-		return c
+		return holder.Load()
 	}
 	return nil
 }
@@ -125,7 +145,8 @@ func (c *requestContext) AfterFunc(f func()) (stop func() bool) { return context
 
 func (c *requestContext) remaining() time.Duration {
 	service := c.conn.Service()
-	if c.writing.Load() > 0 {
+	// The write timeout judges a stream that waits for its peer, since it can see slower progress.
+	if stream := c.stream.Load(); stream != nil && stream.deferred.AwaitsPeer() {
 		c.renew(service.now())
 	}
 	return c.due() - service.now()

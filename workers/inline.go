@@ -32,25 +32,3 @@ func (p *Pool) RunInline() (ran bool) {
 }
 
 func (p *Pool) onReactor() bool { return p.reactorThread.Load() == int64(unix.Gettid()) }
-
-// ShedOverdue answers, on the caller's goroutine, the jobs that have waited too long while every worker is held up.
-func (p *Pool) ShedOverdue(now session.Time) {
-	var overdue []*session.Job
-	p.mu.Lock()
-	p.queue.Keep(func(job *session.Job) bool {
-		late := job.Owner.(Conn).Service().overdue(job, now)
-		if late {
-			overdue = append(overdue, job)
-		}
-		return !late
-	})
-	p.recruitAndUnlock()
-	if len(overdue) > 0 {
-		defer func() { p.Submit(overdue, now) }() // none, unless the user's OnError ends the goroutine
-		for r := (&runner{pool: p}); len(overdue) > 0; {
-			job := overdue[0]
-			overdue = overdue[1:]
-			r.run(job)
-		}
-	}
-}

@@ -10,7 +10,7 @@ import (
 type outcome struct {
 	conn             Conn
 	request, scratch []byte
-	// begun says that some reply has gone out already, so an error reply cannot follow.
+	// begun says that some reply has gone out already, or the connection has closed, so an error reply cannot follow.
 	begun bool
 }
 

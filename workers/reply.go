@@ -38,19 +38,17 @@ type Reply struct {
 
 // Defer returns the Reply of the request whose handler was given ctx.
 func Defer(ctx context.Context) *Reply {
-	request, ok := ctx.Value(contextKey{}).(*requestContext)
-	if !ok || request.runner == nil || len(request.runner.job.Requests) == 0 {
+	r, _ := ctx.Value(contextKey{}).(*runner)
+	if r == nil || len(r.job.Requests) == 0 {
 		panic("hsha: Defer needs the context of a handler that is still running")
 	}
-	r := request.runner
 	if r.reply == nil {
 		current := r.job.Requests[r.job.Finished]
-		r.reply = &Reply{ctx: request, pool: r.pool, tag: current.Tag}
+		r.reply = &Reply{ctx: r.shared, pool: r.pool, tag: current.Tag}
 		if r.service.OnError != nil {
 			r.reply.request = buffer.Copy(r.job.Payload(current))
 		}
 		r.reply.seated.Store(true)
-		request.deferred.Store(true)
 		r.job.Defer(&r.reply.deferred)
 	}
 	return r.reply
@@ -73,9 +71,13 @@ func (r *Reply) finish(reply []byte, err error) bool {
 	defer func() {
 		r.request.Release()
 		r.deferred.Fail(errReplyDone)
-		conn.Post(event)
+		r.ctx.stream.CompareAndSwap(r, nil)
+		closing := r.deferred.Verdict != nil
+		if conn.Post(event); closing {
+			conn.Link().Halt()
+		}
 	}()
-	result := outcome{conn: conn, begun: begun, scratch: []byte{}}
+	result := outcome{conn: conn, begun: begun || r.deferred.Failed(), scratch: []byte{}}
 	if r.request != nil {
 		result.request = r.request.B
 	}
@@ -111,15 +113,14 @@ func (r *Reply) Write(p []byte) (written int, err error) {
 	if window == 0 {
 		return 0, errStreamPackets
 	}
-	r.ctx.writing.Add(1)
-	defer r.ctx.writing.Add(-1)
 	for written < len(p) {
-		if err := r.deferred.AwaitRoom(window); err != nil {
-			return written, err
-		}
-		size := min(len(p)-written, streamChunk, window)
-		if r.pool.budget.Tight() {
+		size, tight := min(len(p)-written, streamChunk, window), r.pool.budget.Tight()
+		if tight {
 			size, window = min(size, smallReply), min(window, smallReply)
+			r.postChunk(nil) // the session must know of the reply to give it its turn
+		}
+		if err := r.deferred.AwaitRoom(window, tight); err != nil {
+			return written, err
 		}
 		if !r.postChunk(buffer.Copy(p[written:][:size])) {
 			return written, errReplyDone
@@ -136,8 +137,10 @@ func (r *Reply) postChunk(chunk *buffer.Buffer) bool {
 	if r.done {
 		return false
 	}
-	r.begun = true
-	r.deferred.Count(chunk)
+	if chunk != nil {
+		r.begun = true
+		r.deferred.Count(chunk, r.pool.budget)
+	}
 	r.ctx.conn.Post(session.Event{Kind: session.ReplyWritten, Reply: &r.deferred, Data: chunk})
 	return true
 }
@@ -173,4 +176,11 @@ func (r *Reply) prepareToBlock() error {
 	return nil
 }
 
-func (r *Reply) progress() { r.ctx.renew(r.ctx.conn.Service().now()) }
+func (r *Reply) progress() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.done {
+		r.ctx.stream.CompareAndSwap(nil, r)
+		r.ctx.renew(r.ctx.conn.Service().now())
+	}
+}

@@ -1,14 +1,20 @@
 package workers
 
 import (
+	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/hsha-go/hsha/internal/buffer"
 	"github.com/hsha-go/hsha/session"
 )
 
-const smallReply = 4 << 10
+const (
+	smallReply = 4 << 10
+	// largestGuess keeps a guess at a reply's size among the buffers that are pooled.
+	largestGuess = 1 << 20
+)
 
 // A runner carries one goroutine through jobs.
 type runner struct {
@@ -19,7 +25,9 @@ type runner struct {
 	conn    Conn
 	service *Service
 	job     *session.Job
-	ctx     *requestContext
+	shared  *requestContext
+	ctx     context.Context // shared, as lent to this job
+	loan    *atomic.Pointer[runner]
 	reply   *Reply // of the current request, if it deferred
 	refusal error  // answers every request of the job
 
@@ -50,7 +58,8 @@ func (r *runner) run(job *session.Job) {
 	case r.service.overdue(job, now):
 		r.refusal = session.ErrBusy
 	default:
-		r.takeContext(now)
+		r.shared = currentContext(r.conn, now)
+		r.ctx, r.loan = r.shared.lend(r)
 	}
 	if len(job.Requests) == 0 {
 		r.runHook()
@@ -59,15 +68,10 @@ func (r *runner) run(job *session.Job) {
 	}
 }
 
-func (r *runner) takeContext(now session.Time) {
-	r.ctx = takeContext(r.conn, now)
-	r.ctx.runner = r
-}
-
 func (r *runner) complete() {
-	if r.ctx != nil {
-		r.ctx.runner = nil
-		r.conn.Link().spare.Store(r.ctx)
+	if r.loan != nil {
+		r.loan.Store(nil)
+		r.shared, r.ctx, r.loan = nil, nil, nil
 	}
 	if link := r.conn.Link(); link.halted.Load() {
 		link.halted.Store(false)
@@ -75,7 +79,7 @@ func (r *runner) complete() {
 	r.large.Release()
 	job, conn := r.job, r.conn
 	job.Ended, job.Err = r.service.now(), r.refusal
-	r.job, r.conn, r.ctx, r.large, r.refusal = nil, nil, nil, nil, nil
+	r.job, r.conn, r.large, r.refusal = nil, nil, nil, nil
 	r.took, r.ended = job.Ended-job.Started, job.Ended
 	conn.Post(session.Event{Kind: session.JobDone, Job: job})
 }
@@ -116,7 +120,7 @@ func (r *runner) runRequests() {
 			continue
 		}
 		payload, reply := job.Payload(request), r.small[:0]
-		if size := max(len(payload), r.lastReply); size > smallReply {
+		if size := max(len(payload), min(r.lastReply, largestGuess)); size > smallReply {
 			reply = r.largeReply(size)
 		}
 		reply, err := r.service.Handler(r.ctx, r.conn, payload, reply)
@@ -153,9 +157,8 @@ func (r *runner) settle(request session.Request, reply []byte, err error) {
 
 func (r *runner) leaveDeferred(err error) {
 	reply := r.reply
-	r.reply, r.ctx.runner = nil, nil
+	r.reply = nil
 	r.vacated = !reply.seated.CompareAndSwap(true, false)
-	r.takeContext(r.job.Started) // the deferred request keeps the old one
 	if errors.Is(err, session.ErrClose) {
 		r.job.Verdict = err
 	} else if err != nil && !reply.finish(nil, err) {

@@ -41,8 +41,3 @@ type Service struct {
 }
 
 func (s *Service) now() session.Time { return time.Since(s.Epoch) }
-
-// overdue reports whether a job has waited too long for a worker.
-func (s *Service) overdue(job *session.Job, now session.Time) bool {
-	return s.MaxQueueWait > 0 && job.Kind == session.Requests && now-job.Arrived > s.MaxQueueWait
-}

@@ -150,6 +150,12 @@ func (c *Conn) settle() {
 	h := c.site.hub
 	c.flush()
 	h.gatherJobs(c) // the write may have made room
+	if c.secure() && c.session.Flushed() {
+		c.flush() // close_notify
+	}
+	if !c.opening() && !c.session.TakesPushes() {
+		c.mute.Store(true)
+	}
 	status := c.session.Settle(h.now(), c.is(inputWaiting) && !c.opening())
 	if status.State == session.Closed {
 		c.closeSocket()
@@ -161,7 +167,6 @@ func (c *Conn) settle() {
 	}
 	if status.State == session.Lingering && !c.is(writeShut) {
 		c.set(writeShut)
-		c.mute.Store(true)
 		c.site.driver.closeWrite(c)
 	}
 	if c.opening() {

@@ -95,7 +95,7 @@ func (h *hub) fairShare() int {
 		return 1
 	}
 	size, busy := h.engine.config.Workers, max(int(h.engine.busyConns.Load()), 1)
-	return min(2*(size+busy-1)/busy, max(size-1, 2))
+	return min(2*(size+busy-1)/busy, max(size-1, 1))
 }
 
 func (h *hub) submit() {

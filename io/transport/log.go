@@ -114,7 +114,7 @@ func (e *Engine) requestFailed(conn workers.Conn, err error) {
 }
 
 func (e *Engine) panicked(c *Conn, err *session.PanicError) {
-	if err.Report() {
+	if session.FirstReport(err) {
 		e.panics.Add(1)
 		e.log.write(withError(e.log.panics.Error(), err).Bytes("stack", err.Stack), c, "recovered from a panic")
 	}

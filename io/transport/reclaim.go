@@ -107,6 +107,10 @@ func (h *hub) evictHoarders(patience time.Duration) {
 		if bytes < leastWorthClosing && !h.engine.budget.Exhausted() || bytes == 0 {
 			continue
 		}
+		if h.now()-since >= patience/4 { // a slow reader's progress shows only in the kernel's queue
+			c.session.NoteQueued(h.now(), c.site.driver.unacknowledged(c))
+			_, since = c.session.Hoard()
+		}
 		if peersHoldAny = true; h.now()-since >= patience {
 			hoarders = append(hoarders, hoarder{c, bytes})
 		}
