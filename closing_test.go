@@ -235,6 +235,46 @@ func TestAOneWayServerReadsOnAtAStopAndAfterAReset(t *testing.T) {
 	})
 }
 
+func TestAStopLosesNoWriteThatAOneWayPeerSawSucceed(t *testing.T) {
+	onEveryModel(t, func(t *testing.T, f *fixture) {
+		f.OneWay = true
+		f.start()
+		c := f.dial()
+		written := make(chan int64, 1)
+		go func() {
+			var count int64
+			for ; count < 10000; count++ {
+				if _, err := io.WriteString(c, "silent\n"); err != nil {
+					break
+				}
+				time.Sleep(5 * time.Millisecond)
+			}
+			written <- count
+		}()
+		eventually(t, "lines flow", func() bool { return f.handled.Load() > 0 })
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		check(t, f.Shutdown(ctx))
+		// TCP tells a sender only after the write that meets the close.
+		if lost := receive(t, written) - f.handled.Load(); lost > 1 {
+			t.Errorf("%d lines were lost", lost)
+		}
+	})
+}
+
+func TestAStopWaitsAMomentForAFrameThatIsArriving(t *testing.T) {
+	f := newFixture(t, model{})
+	hshatest.Run(t, f.Server, func(t *testing.T, h *hshatest.Harness) {
+		c := h.Dial()
+		c.Send("first\nsec")
+		stopped := f.stopInBackground()
+		h.Advance(100 * time.Millisecond)
+		c.Send("ond\n")
+		check(t, <-stopped)
+		expectReceived(t, c, "first\nsecond\n")
+	})
+}
+
 func TestCancelAtEOFEndsTheContextAtAHalfClose(t *testing.T) {
 	onEveryPool(t, func(_ *testing.T, f *fixture) {
 		f.CancelAtEOF = true

@@ -43,8 +43,9 @@ type Server struct {
 	// CancelAtEOF also ends the handlers' contexts when the peer closes its sending side. It suits protocols, such as
 	// HTTP, in which that means the peer has left.
 	CancelAtEOF bool
-	// OneWay is for protocols without acknowledgements, whose peers cannot learn what was dropped. Shutdown then reads
-	// on until each peer pauses, for at most half its time, and a reset loses none of the bytes that had arrived.
+	// OneWay is for protocols without replies, whose peers cannot learn what was dropped. Shutdown then reads on
+	// until each peer pauses, for at most half its time, and makes the peer's next write fail. A reset, a stop or a
+	// timeout counts as the end of input, and loses none of the bytes that had arrived.
 	OneWay bool
 
 	// Inline runs handlers and hooks on the reactor, with no pool. They must never block.

@@ -192,3 +192,20 @@ func TestAnUnreadBodyIsTimedAndDelaysNoStop(t *testing.T) {
 		}
 	})
 }
+
+func TestStalledBodiesBehindLargeHeadsKeepWithinTheBudget(t *testing.T) {
+	f := newFixture(t, model{})
+	f.Codec = continuedLines{codec.Lines()}
+	f.Handler = func(ctx context.Context, _ *hsha.Conn, _, _ []byte) ([]byte, error) {
+		r := hsha.Defer(ctx)
+		_, err := io.Copy(io.Discard, r)
+		r.Done([]byte("done"), err)
+		return nil, nil
+	}
+	startWithSmallBudget(f)
+	for range 40 {
+		f.dial().sendInBackground(strings.Repeat("h", 200000)+"\\\n", 1, nil)
+	}
+	f.expectCause(hsha.ErrMemoryLimit)
+	f.dial().ask("probe", "done")
+}

@@ -77,6 +77,27 @@ func TestSyslogPrintsByDefault(t *testing.T) {
 	}
 }
 
+func TestSyslogAsPID1RunsACommandOnceForEachRecord(t *testing.T) {
+	dir := t.TempDir()
+	routes, out := filepath.Join(dir, "routes.toml"), filepath.Join(dir, "out")
+	config := fmt.Sprintf("[sink.a]\ncommand = ['tee', '-a', '%s']\n[[route]]\nto='a'", out)
+	check(t, os.WriteFile(routes, []byte(config), 0o600))
+	s, init := launch{args: []string{"syslog", "-routes", routes, "-listen", "relp:127.0.0.1:0"}, ownAddress: true}.
+		startAsInit(t)
+	client, err := syslogtest.DialRELP(s.awaitLog("listening", 1).Addr)
+	check(t, err)
+	const records = 500
+	for range records {
+		check(t, client.Send("syslog", "x"))
+		check(t, client.Acknowledged())
+	}
+	text, err := os.ReadFile(out)
+	if lines := strings.Count(string(text), "\n"); err != nil || lines != records {
+		t.Errorf("the command got %d lines, error %v", lines, err)
+	}
+	wantOrphanReaped(t, init)
+}
+
 func TestSyslogOverTLSFromASenderThatNeverReads(t *testing.T) {
 	authority, db := certstest.NewAuthority(t, "ca"), filepath.Join(t.TempDir(), "logs.db")
 	identity := authority.Issue(t, "logs")

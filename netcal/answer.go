@@ -1,7 +1,10 @@
 package netcal
 
+import "bytes"
+
 // AnswerJSON appends the JSON reply to one JSON payload, with no framing and no newline, and returns its code.
 func AnswerJSON(reply, payload []byte) ([]byte, Code) {
+	payload = bytes.TrimPrefix(payload, []byte(byteOrderMark))
 	c, d := parseJSON(payload[skipSpace(payload, 0):])
 	return c.answer(reply, d)
 }

@@ -70,8 +70,13 @@ func (*framing) Decode(in *codec.Input) (codec.Frame, error) {
 	return codec.Frame{}, nil
 }
 
+const byteOrderMark = "\ufeff"
+
 // decodeLine handles input that does not start with a frame's whole header.
 func decodeLine(in *codec.Input) (codec.Frame, error) {
+	if bytes.HasPrefix(in.Data, []byte(byteOrderMark)) { // as in a file that Windows saved and nc sends
+		return codec.Frame{Size: len(byteOrderMark), Flags: codec.Skip}, nil
+	}
 	line, size, ended := in.Data, len(in.Data), false
 	if n := bytes.IndexByte(line[in.Seen:], '\n'); n >= 0 {
 		line, size, ended = line[:in.Seen+n], in.Seen+n+1, true

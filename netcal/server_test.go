@@ -109,6 +109,17 @@ func TestAFrameOfTheDefaultLimitIsAnswered(t *testing.T) {
 	}
 }
 
+func TestAByteOrderMarkIsSkipped(t *testing.T) {
+	server := netcal.NewServer()
+	address := netcaltest.Serve(t, server, netcaltest.AnyPort)
+	if got := converse(t, server, address, "\xef", "\xbb\xbf6*7\r\n"); got != "42\r\n" {
+		t.Errorf("got %q", got)
+	}
+	if _, code := netcal.AnswerJSON(nil, []byte("\ufeff"+`{"x":1,"y":2,"op":"+"}`)); code != 0 {
+		t.Errorf("got code %d", code)
+	}
+}
+
 func TestFailuresAreAnsweredInTheRequestsDialect(t *testing.T) {
 	for failure, o := range map[error]struct{ code, desc string }{
 		hsha.ErrBusy:         {"6", "busy"},

@@ -11,7 +11,7 @@ func (s *Session) Close(cause error, now Time) {
 	if w.admits != admitAll {
 		return
 	}
-	w.admits = admitKept
+	w.admits, w.eof = admitKept, w.eof || s.env.OneWay
 	s.startDraining(cause)
 	if !w.undecoded {
 		s.decodeKept(now)
@@ -25,8 +25,7 @@ func (s *Session) EndInput(cause error) {
 }
 
 // Drain is Close for a server that is stopping: the drain hook runs, and a silent peer is not waited for.
-// With asEOF, the input counts as ended, so a half-read frame is decoded instead of discarded.
-func (s *Session) Drain(now Time, asEOF bool) {
+func (s *Session) Drain(now Time) {
 	if s.busy().stopping {
 		return
 	}
@@ -35,7 +34,6 @@ func (s *Session) Drain(now Time, asEOF bool) {
 	switch s.state {
 	case Open:
 		s.work.owedHooks |= s.env.Hooks & DrainHook
-		s.work.eof = asEOF && s.work.midFrame()
 		s.Close(ErrServerClosed, now)
 	case Draining: // only the hook may be able to finish a deferred reply
 		if s.work.hasRequests() {

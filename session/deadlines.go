@@ -182,6 +182,8 @@ func (s *Session) Tick(now Time, queued int) {
 		s.sampleBacklog(now, queued)
 	case now >= s.beatDeadline():
 		s.Abort(ErrHeartbeat)
+	case now >= s.frameDeadline() && s.env.OneWay && s.state == Open:
+		s.Close(ErrReadTimeout, now)
 	case now >= s.frameDeadline():
 		s.endInput(ErrReadTimeout)
 	case now >= s.idleDeadline() && queued > 0: // a slow download is not idle

@@ -68,10 +68,10 @@ func (s *Session) roomPastAllowance() int {
 	if spare := cap(w.kept.B) - len(w.kept.B); spare > 0 && w.prepaid {
 		return min(spare, MaxRead)
 	}
-	if w.reserve == noReserve && s.WantsReserve() && s.env.Account.Budget.reserved.CompareAndSwap(false, true) {
+	if s.WantsReserve() && s.env.Account.Budget.reserved.CompareAndSwap(false, true) {
 		w.reserve, w.timing.reservedAt = reserveReading, w.timing.lastInput
 	}
-	if w.reserve == reserveReading {
+	if w.reserve == reserveReading || w.reserve == reserveWorking && w.body != nil {
 		return MaxRead
 	}
 	return 0
@@ -80,7 +80,7 @@ func (s *Session) roomPastAllowance() int {
 // WantsReserve reports whether a session that is paused now waits for nothing but memory.
 func (s *Session) WantsReserve() bool {
 	w := s.work
-	return w != nil && w.kept != nil && !w.timing.backlogged && !s.holdsEnough()
+	return w != nil && w.kept != nil && !w.timing.backlogged && !s.holdsEnough() && w.reserve == noReserve
 }
 
 func (s *Session) returnReserve() {
@@ -89,7 +89,7 @@ func (s *Session) returnReserve() {
 		return
 	}
 	framePassed := w.reserve == reserveWorking || w.kept == nil
-	if s.state == Closed || !s.env.Account.tight() || framePassed && (w.requestBytes < allowance || w.bodyStarves()) {
+	if s.state == Closed || !s.env.Account.tight() || framePassed && w.requestBytes < allowance {
 		w.reserve = noReserve
 		s.env.Account.Budget.reserved.Store(false)
 	}
@@ -103,10 +103,15 @@ func (s *Session) Hoard() (bytes int, since Time) {
 		return 0, Never
 	case w.timing.backlogged:
 		return w.kept.Cap() + w.requestBytes + w.outputBytes, w.timing.lastOutput
-	case w.kept == nil || w.undecoded || w.timing.paused:
+	case w.undecoded || w.timing.paused:
 		return 0, Never
-	case w.reserve == reserveReading:
-		return w.kept.Cap(), min(w.timing.lastInput, w.timing.reservedAt+reserveTenure)
 	}
-	return w.kept.Cap(), w.timing.lastInput
+	bytes, since = w.kept.Cap(), w.timing.lastInput
+	if w.bodyStarves() && w.body.awaited {
+		bytes += w.requestBytes // the request that waits for its body
+	}
+	if w.reserve != noReserve {
+		since = min(since, w.timing.reservedAt+reserveTenure)
+	}
+	return bytes, since
 }

@@ -25,6 +25,8 @@ type Config struct {
 	Codec                codec.Codec
 	MaxFrame, MaxPending int
 	Parallel             int
+	// OneWay says that peers cannot learn what was dropped, so a close counts as the end of input and discards nothing.
+	OneWay bool
 	// Inline says that jobs run on the reactor, which so has no chance to review them.
 	Inline bool
 	// Unbatched gives each request a job of its own.
@@ -229,6 +231,9 @@ func (s *Session) Load() Load {
 
 // Active is when bytes last moved or a job last finished.
 func (s *Session) Active() Time { return s.active }
+
+// MidFrame reports whether part of a frame has arrived.
+func (s *Session) MidFrame() bool { return s.work != nil && s.work.midFrame() }
 
 // Paused reports whether a limit has paused the session's reading.
 func (s *Session) Paused() bool { return s.work != nil && s.work.timing.paused }

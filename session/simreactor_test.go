@@ -160,7 +160,7 @@ func (c *simConn) accident() {
 		c.LosePeer(io.ErrClosedPipe)
 	case 2:
 		c.noteCutoff()
-		c.Drain(c.w.now, false)
+		c.Drain(c.w.now)
 	case 3:
 		c.post(Event{Kind: CloseAsked})
 	case 4:

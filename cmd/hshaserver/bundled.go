@@ -43,7 +43,9 @@ var httpService = service{
 			if err != nil {
 				return nil, usagef("-root: %w", err)
 			}
-			return serving(httpd.NewServer(handler)), nil
+			web := serving(httpd.NewServer(handler))
+			web.filePerConn = *root != ""
+			return web, nil
 		}
 	},
 }

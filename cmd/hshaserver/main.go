@@ -29,11 +29,13 @@ type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
-func main() {
+func main() { process.Main(runAndExit) }
+
+func runAndExit() {
 	// These come first, so that no signal meets its default action. A write to a broken standard error raises SIGPIPE.
 	signals := make(chan os.Signal, 16)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGUSR2)
-	signal.Ignore(syscall.SIGPIPE)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a sink's command would inherit Ignore
 
 	logs := newLogs(os.Stderr)
 	inherited, err := process.Inherited()

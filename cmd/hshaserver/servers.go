@@ -74,6 +74,9 @@ func (g *servers) start(s *settings, set sockets.Set, process portion) error {
 		if g.certs != nil {
 			server.TLS = g.certs.Config()
 		}
+		if g.instance.filePerConn && s.limits.MaxConns == 0 {
+			server.Limits.MaxConns = max(server.Limits.MaxConns/2, 1)
+		}
 		if g.instance.adjust != nil {
 			if err := g.instance.adjust(server); err != nil {
 				return err

@@ -46,6 +46,8 @@ type instance struct {
 	// Only their protocol fields are set: the program fills in the model, limits, TLS and logger. Those that have a
 	// socket are started; they divide -max-conns and -max-memory, and their statistics are summed.
 	servers map[sockets.Kind]*hsha.Server
+	// filePerConn says that each connection may hold a second descriptor.
+	filePerConn bool
 	// adjust has the last word on each server, once the program has filled it in and before it starts.
 	adjust func(*hsha.Server) error
 	// reload runs on SIGHUP, on a goroutine of its own, never twice at once. It overlaps close only if it outlasts the

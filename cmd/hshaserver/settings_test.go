@@ -95,6 +95,7 @@ func TestMistakeNamesItsFlag(t *testing.T) {
 		"-max-conns -1":                  "-max-conns",
 		"-max-frame -1":                  "-max-frame",
 		"-max-frame 0.5":                 "-max-frame",
+		"-max-frame 1.5":                 "-max-frame",
 		"-max-frame 1,5MB":               "-max-frame",
 		"-max-frame 8EiB":                "-max-frame",
 		"-read-timeout 30":               "-read-timeout",

@@ -95,6 +95,7 @@ func parseSize(text string) (int, error) {
 	size, err := humanize.ParseBytes(text)
 	// The library would read 1,5MB as 15 MB, and round 0.5 down to 0, which means no limit.
 	misread := strings.Contains(text, ",") || size == 0 && strings.ContainsAny(text, "123456789")
+	misread = misread || strings.Contains(text, ".") && strings.Trim(text, "0123456789. ") == "" // the unit is missing
 	if err != nil || misread || size > math.MaxInt/16 {
 		return 0, errors.New("want a size such as 4096, 64KiB or 1MB")
 	}

@@ -30,9 +30,6 @@ type Generation struct {
 
 // Begin notes where the binary is. The inheritance is nil in the first generation.
 func Begin(inherited *process.Inheritance) *Generation {
-	if process.IsInit() {
-		process.Reap()
-	}
 	return &Generation{binary: Binary(), inherited: inherited}
 }
 

@@ -1,8 +1,7 @@
 // Package process starts other copies of the program, passes them descriptors, waits until they are ready, and reaps
-// them. One goroutine, started with the first child, does all the waiting.
+// them. One goroutine, started with the first child, does the waiting; as PID 1, the main one reaps orphans.
 //
-// It does without os/exec for two reasons: as PID 1 it must reap orphans too, which would steal the results that
-// exec.Cmd waits for; and a successor has to be left unreaped, for whoever adopts it.
+// It does without os/exec because a successor has to be left unreaped, for whoever adopts it.
 package process
 
 import (
@@ -10,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"sync"
 	"syscall"
 
@@ -23,44 +23,61 @@ type Process struct {
 	status syscall.WaitStatus
 }
 
-var reaper struct {
+var reaper = struct {
 	start sync.Once
 	// mu is held while reaping, so a pid in watched still names the process that was meant.
 	mu      sync.Mutex
 	watched map[int]*Process
-}
+}{watched: map[int]*Process{}}
 
 // IsInit reports whether this is PID 1, as in a container: it inherits all orphans, and its exit kills everything.
 func IsInit() bool { return os.Getpid() == 1 }
 
-// Reap starts the reaper, which PID 1 needs even if it starts no child itself.
-func Reap() {
-	reaper.start.Do(func() {
-		reaper.watched = map[int]*Process{}
-		exits := make(chan os.Signal, 1)
-		signal.Notify(exits, syscall.SIGCHLD)
-		go func() {
-			for {
-				reapAll()
-				<-exits
-			}
-		}()
+func init() {
+	if IsInit() {
+		runtime.LockOSThread() // keeps the main thread for Main
+	}
+}
+
+// Main runs the program, which must end with os.Exit. Only the main function may call it.
+//
+// As PID 1, the main thread then does nothing but reap. The kernel gives orphans to that thread, while a child that
+// os/exec starts belongs to the thread that forked it, so the reaper can leave that one's status alone.
+func Main(program func()) {
+	if !IsInit() {
+		program()
+		return
+	}
+	go program()
+	onEachExit(func() {
+		for reapOne(-1, syscall.WNOTHREAD) {
+		}
 	})
 }
 
-func reapAll() {
-	reaper.mu.Lock()
-	defer reaper.mu.Unlock()
-	for IsInit() && reapOne(-1) {
-	}
-	for pid := range reaper.watched {
-		reapOne(pid)
+func startReaper() {
+	reaper.start.Do(func() {
+		go onEachExit(func() {
+			for pid := range reaper.watched {
+				reapOne(pid, 0)
+			}
+		})
+	})
+}
+
+func onEachExit(reap func()) {
+	exits := make(chan os.Signal, 1)
+	signal.Notify(exits, syscall.SIGCHLD)
+	for ; ; <-exits {
+		reaper.mu.Lock()
+		reap()
+		reaper.mu.Unlock()
 	}
 }
 
-func reapOne(which int) bool {
+func reapOne(which, options int) bool {
 	var status syscall.WaitStatus
-	pid, _ := syscall.Wait4(which, &status, syscall.WNOHANG, nil) // it does not sleep, so nothing interrupts it
+	pid, _ := syscall.Wait4(which, &status, options|syscall.WNOHANG, nil) // it does not sleep, so nothing interrupts it
 	if p := reaper.watched[pid]; p != nil {
 		p.end(status)
 	}
@@ -80,7 +97,7 @@ func watch(pid int) *Process {
 }
 
 func start(path string, attributes *syscall.ProcAttr) (*Process, error) {
-	Reap()
+	startReaper()
 	reaper.mu.Lock()
 	defer reaper.mu.Unlock()
 	pid, err := syscall.ForkExec(path, os.Args, attributes)
@@ -92,7 +109,7 @@ func start(path string, attributes *syscall.ProcAttr) (*Process, error) {
 
 // Adopt lets PID 1 wait for a process that another has started and released.
 func Adopt(pid int) *Process {
-	Reap()
+	startReaper()
 	reaper.mu.Lock()
 	defer reaper.mu.Unlock()
 	p := watch(pid)

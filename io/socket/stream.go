@@ -88,8 +88,13 @@ func outcome(n uintptr, errno unix.Errno) (int, error) {
 }
 
 // CloseWrite sends the end of output.
-func CloseWrite(fd int) {
-	_, _, _ = unix.RawSyscall(unix.SYS_SHUTDOWN, uintptr(fd), unix.SHUT_WR, 0) // a failure shows in the next read
+func CloseWrite(fd int) { shutdown(fd, unix.SHUT_WR) }
+
+// CloseBoth also ends input after what has arrived. A peer that sends more is reset.
+func CloseBoth(fd int) { shutdown(fd, unix.SHUT_RDWR) }
+
+func shutdown(fd int, how uintptr) {
+	_, _, _ = unix.RawSyscall(unix.SYS_SHUTDOWN, uintptr(fd), how, 0) // a failure shows in the next read
 }
 
 // Close releases fd, which Linux does even when it reports an error.

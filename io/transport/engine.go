@@ -31,7 +31,7 @@ type Config struct {
 	HashBalance         bool
 	Poller              string
 	MaxConns, MaxMemory int
-	CancelAtEOF, OneWay bool
+	CancelAtEOF         bool
 	TLS                 *tls.Config
 	ProxyFrom           []netip.Prefix
 	Logger              zerolog.Logger

@@ -16,6 +16,7 @@ const (
 	sending                            // the driver takes no output until it clears this
 	heard                              // the session has had input
 	ended                              // the peer's input has
+	inputCut                           // by us, at a stop
 	writeShut
 	released // the socket is closed
 	forgotten
@@ -83,6 +84,9 @@ func (c *Conn) endPlain() {
 	if c.opening() {
 		return // the end of the handshake passes it on
 	}
+	if c.is(inputCut) {
+		c.session.Drain(c.site.hub.now())
+	}
 	c.session.ReceiveEOF(c.site.hub.now())
 	if c.site.hub.engine.config.CancelAtEOF {
 		c.link.Cancel()
@@ -92,7 +96,7 @@ func (c *Conn) endPlain() {
 // failed is the driver's report of a socket error. Unless that aborts the connection, the driver reads on to the end.
 func (c *Conn) failed(err error) {
 	// EPIPE follows the peer's FIN: all its requests have arrived, and it has only stopped listening.
-	if c.opening() || !errors.Is(err, syscall.EPIPE) && !c.site.hub.engine.config.OneWay {
+	if c.opening() || !errors.Is(err, syscall.EPIPE) && !c.site.hub.engine.config.Session.OneWay {
 		c.abort(err)
 		return
 	}

@@ -45,7 +45,7 @@ func (s *site) adopt(fd int, peer socket.Address) *Conn {
 	case err != nil:
 		c.abort(err)
 	case h.draining: // the kernel had completed the accept already
-		c.drainIfDue(0)
+		c.drain()
 	}
 	return c
 }

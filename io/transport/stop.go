@@ -8,13 +8,14 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hsha-go/hsha/io/socket"
 	"github.com/hsha-go/hsha/session"
 )
 
 const (
-	// firstRequestGrace is how long after its accept a connection that has sent nothing is still expected to.
-	// Its client cannot tell our close from a lost request.
-	firstRequestGrace = 250 * time.Millisecond
+	// requestGrace is how long a stop waits for a new connection's first request, or the rest of one that is
+	// arriving. Its client cannot tell our close from a lost request.
+	requestGrace = 250 * time.Millisecond
 	// oneWayPause is the silence after which a one-way peer is taken to have sent all that it had.
 	oneWayPause   = 50 * time.Millisecond
 	holdoutPeriod = 10 * time.Millisecond
@@ -123,10 +124,19 @@ func (h *hub) stopListening() (originals []io.Closer) {
 
 func (h *hub) drain(readUntil session.Time) {
 	h.draining = true
+	if !h.env.OneWay {
+		readUntil = min(readUntil, h.now()+requestGrace)
+	}
 	holdouts := slices.Clone(h.conns)
 	var retry func()
 	retry = func() {
-		holdouts = slices.DeleteFunc(holdouts, func(c *Conn) bool { return c.drainIfDue(readUntil) })
+		holdouts = slices.DeleteFunc(holdouts, func(c *Conn) bool {
+			if h.now() < readUntil && c.expectsInput() {
+				return false
+			}
+			c.drain()
+			return true
+		})
 		if len(holdouts) > 0 {
 			h.loop.After(holdoutPeriod, retry)
 		}
@@ -134,19 +144,29 @@ func (h *hub) drain(readUntil session.Time) {
 	retry()
 }
 
-func (c *Conn) drainIfDue(readUntil session.Time) bool {
-	h := c.site.hub
-	now, oneWay := h.now(), h.engine.config.OneWay
-	silence := now - c.session.Active()
-	if now < readUntil && c.session.State() == session.Open {
-		if !c.is(heard) && silence < firstRequestGrace || oneWay && (c.is(inputWaiting) || silence < oneWayPause) {
-			return false
-		}
+func (c *Conn) expectsInput() bool {
+	silence := c.site.hub.now() - c.session.Active()
+	switch {
+	case c.session.State() != session.Open:
+		return false
+	case c.site.env.OneWay && (c.is(inputWaiting) || silence < oneWayPause):
+		return true
 	}
+	return (!c.is(heard) || c.session.MidFrame()) && silence < requestGrace
+}
+
+func (c *Conn) drain() {
+	h := c.site.hub
 	c.touch()
 	c.abandonOpening(session.ErrServerClosed)
-	c.session.Drain(now, oneWay)
-	return true
+	onSocket := !c.site.packets && h.engine.config.Poller != memoryPoller
+	if c.site.env.OneWay && onSocket && c.session.State() == session.Open {
+		// The peer's next write fails, which is the only way to tell it. What has arrived is still read, to its end.
+		c.set(inputCut)
+		socket.CloseBoth(int(c.fd))
+		return
+	}
+	c.session.Drain(h.now())
 }
 
 func (h *hub) force() (dropped dropCount) {

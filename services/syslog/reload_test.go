@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hsha-go/hsha"
 	"github.com/hsha-go/hsha/services/syslog"
 )
 
@@ -44,6 +45,28 @@ func TestMendingASinkInTheRoutesRescuesItsRecords(t *testing.T) {
 	check(t, s.Reload(t.Context()))
 	acknowledged(t, client, 2)
 	expectMessages(t, inFile(t, dir+"/a.json"), "one", "two")
+}
+
+func TestReplacingAHungSinkRescuesItsRecords(t *testing.T) {
+	dir := t.TempDir()
+	s := start(t, syslog.Config{Routes: writeRoutes(t, dir, "[sink.a]\ncommand = ['sleep', '600']\n[[route]]\nto='a'")})
+	client := s.dialRELP()
+	check(t, client.Send("syslog", "one"))
+	s.awaitLog("has not answered")
+	writeRoutes(t, dir, toFile("a", dir+"/a.json"))
+	check(t, s.Reload(t.Context()))
+	acknowledged(t, client, 1)
+	expectMessages(t, inFile(t, dir+"/a.json"), "one")
+}
+
+func TestADatagramIsKeptWhateverTheFrameLimit(t *testing.T) {
+	s, path := startWithFile(t, t.TempDir(), func(server *hsha.Server) {
+		server.Limits.MaxFrame = 100
+		syslog.Safeguard(server)
+	})
+	long := strings.Repeat("x", 1000)
+	send(t, s.dial("udp", s.udpAddr), "<13>app: "+long)
+	expectMessages(t, awaitFile(t, path, 1), long)
 }
 
 func TestReloadsUnderLoadLoseAndRepeatNothing(t *testing.T) {

@@ -102,6 +102,9 @@ func Safeguard(server *hsha.Server) *hsha.Server {
 	if server.Codec == nil {
 		// A sender of datagrams cannot be paused, so its burst needs room for as long as a disk may take to sync.
 		server.Limits.MaxPending = cmp.Or(server.Limits.MaxPending, 8<<20)
+		if limit := &server.Limits.MaxFrame; *limit > 0 {
+			*limit = max(*limit, 64<<10) // the server would refuse a larger datagram, not cut it
+		}
 	}
 	server.TLS = withoutTickets(server.TLS)
 	return server

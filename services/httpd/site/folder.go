@@ -9,8 +9,9 @@ import (
 	"syscall"
 )
 
-// A folder serves regular files and directories. Its os.Root lets no path or symlink lead out.
-type folder struct{ root *os.Root }
+// A folder serves regular files and directories. An os.Root lets no path or symlink lead out; each request opens its
+// own, so that a folder that has been replaced is served at once.
+type folder struct{ path string }
 
 func (f folder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodGet || r.Method == http.MethodHead {
@@ -28,8 +29,13 @@ func (f folder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // Open takes a clean path that starts with a slash.
 func (f folder) Open(name string) (http.File, error) {
+	root, err := os.OpenRoot(f.path)
+	if err != nil {
+		return nil, err
+	}
+	defer root.Close()
 	// Without O_NONBLOCK, opening a named pipe would hold the worker until someone wrote to it.
-	file, err := f.root.OpenFile("."+name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+	file, err := root.OpenFile("."+name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 	if err != nil {
 		return nil, forClient(err)
 	}

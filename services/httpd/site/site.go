@@ -9,7 +9,6 @@ import (
 )
 
 // New returns the site. Paths other than /calc name files under root, or get 404 if root is empty.
-// The folder stays open for as long as the handler is reachable.
 func New(root string) (http.Handler, error) {
 	others := http.NotFoundHandler()
 	if root != "" {
@@ -17,7 +16,8 @@ func New(root string) (http.Handler, error) {
 		if err != nil {
 			return nil, fmt.Errorf("the folder to serve: %w", err)
 		}
-		others = folder{opened}
+		_ = opened.Close()
+		others = folder{root}
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/calc" {

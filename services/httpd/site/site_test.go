@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/fstest"
 )
 
 type exchange struct {
@@ -95,6 +96,25 @@ func TestFilesAreServedWithNoWayOutOfTheFolder(t *testing.T) {
 		exchanges = append(exchanges, exchange{"GET", target, "", http.StatusNotFound, "not found"})
 	}
 	checkAll(t, root, exchanges)
+}
+
+func TestAReplacedFolderIsServedAtOnce(t *testing.T) {
+	root := t.TempDir() + "/public"
+	publish := func(text string) {
+		if err := errors.Join(os.RemoveAll(root), os.CopyFS(root, fstest.MapFS{"a": {Data: []byte(text)}})); err != nil {
+			t.Fatal(err)
+		}
+	}
+	publish("old")
+	handler, err := New(root)
+	if err != nil {
+		t.Fatal(err)
+	}
+	publish("new")
+	w := httptest.NewRecorder()
+	if handler.ServeHTTP(w, httptest.NewRequest("GET", "/a", nil)); w.Body.String() != "new" {
+		t.Errorf("got %d %q", w.Code, w.Body)
+	}
 }
 
 func TestRootMustBeAFolder(t *testing.T) {

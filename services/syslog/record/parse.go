@@ -183,9 +183,16 @@ func cutTag(text []byte) (app, pid, message []byte, ok bool) {
 	return nil, nil, text, false
 }
 
-// cutBareTag reads a tag that only a space ends, as rsyslog forwards that of an RFC 5424 record without a process.
-// A word with a capital is more likely the start of a sentence, as in RFC 3164's own "Use the BFG!".
+// cutBareTag reads a tag that only a colon ends, or only a space, as rsyslog forwards that of an RFC 5424 record
+// without a process. A word with a capital is more likely the start of a sentence, as in RFC 3164's "Use the BFG!".
 func cutBareTag(text []byte) (app, message []byte) {
+	end := 0
+	for end < len(text) && nameBytes[text[end]] && text[end] != ':' {
+		end++
+	}
+	if rest, ok := cutByte(text[end:], ':'); ok && end > 0 && text[0] > '9' && !bytes.HasPrefix(rest, []byte("//")) {
+		return text[:end], rest // "su:session opened", but neither a time nor a URL
+	}
 	if word, rest := cutName(text); word != nil && 'a' <= word[0] && word[0] <= 'z' {
 		return word, rest
 	}

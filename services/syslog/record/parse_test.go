@@ -79,6 +79,8 @@ var parseCases = []struct{ name, message, want string }{
 	{"rsyslog's forward of a record without a process", "<13>2027-01-02T07:07:40.273016+00:00 web1 shop n0",
 		"user.notice|2027-01-02T07:07:40.273016Z|web1|shop||||n0"},
 	{"3164 with a bare tag", "<13>Oct 11 02:03:04 h shop sold 1", "user.notice|2026-10-11T02:03:04Z|h|shop||||sold 1"},
+	{"3164 with no space", "<13>Oct 11 02:03:04 h su:log in", "user.notice|2026-10-11T02:03:04Z|h|su||||log in"},
+	{"3164 with a URL", "<13>Oct 11 02:03:04 h http://x", "user.notice|2026-10-11T02:03:04Z|h|||||http://x"},
 	{"3164 with one word", "<13>Oct 11 02:03:04 reboot", "user.notice|2026-10-11T02:03:04Z|peer|||||reboot"},
 	{"3164 without a colon", "<13>Oct 11 02:03:04 h a[1] m", "user.notice|2026-10-11T02:03:04Z|h|a|1|||m"},
 	{"3164 with a byte-order mark", "<13>Oct 11 02:03:04 h a: \ufeffm", "user.notice|2026-10-11T02:03:04Z|h|a||||m"},

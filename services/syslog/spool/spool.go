@@ -31,7 +31,8 @@ const (
 	firstRetry = 50 * time.Millisecond
 	lastRetry  = 2 * time.Second
 	// reminder is how often a lasting failure is logged again.
-	reminder = time.Minute
+	reminder   = time.Minute
+	slowCommit = 5 * time.Second
 )
 
 // A Spool feeds one sink. Any goroutine may use it.
@@ -203,8 +204,7 @@ func (s *Spool) commit(ctx context.Context, batch []Parcel, durable bool) bool {
 	s.fill(batch)
 	var reported time.Time
 	for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
-		s.obey(batch)
-		err := s.sink.Commit(ctx, durable)
+		err := s.attempt(ctx, batch, durable)
 		if err == nil {
 			if !reported.IsZero() {
 				s.log.Info().Msg("the sink works again")
@@ -220,6 +220,38 @@ func (s *Spool) commit(ctx context.Context, batch []Parcel, durable bool) bool {
 		case <-s.retry:
 		case <-ctx.Done():
 			return false
+		}
+	}
+}
+
+// attempt commits once. Once that has proved slow, a replacement cuts it short, since the old sink may never answer.
+func (s *Spool) attempt(ctx context.Context, batch []Parcel, durable bool) error {
+	s.obey(batch)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	finished := make(chan struct{})
+	watch := time.AfterFunc(slowCommit, func() {
+		s.log.Warn().Dur("for", slowCommit).Msg("the sink has not answered; its records are kept and their senders wait")
+		s.cancelIfReplaced(cancel, finished)
+	})
+	defer close(finished)
+	defer watch.Stop()
+	return s.sink.Commit(ctx, durable)
+}
+
+func (s *Spool) cancelIfReplaced(cancel func(), finished <-chan struct{}) {
+	for {
+		s.mu.Lock()
+		replaced := s.orders.replacement != nil
+		s.mu.Unlock()
+		if replaced {
+			cancel()
+			return
+		}
+		select {
+		case <-s.retry:
+		case <-finished:
+			return
 		}
 	}
 }
