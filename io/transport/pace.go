@@ -45,12 +45,11 @@ func (h *hub) notePace() {
 		h.streak /= 2
 	}
 	h.lastHandOff, h.rest = now, max(h.rest-1, 0)
-	h.pool.SetLinger(h.lingers())
+	h.pool.SetLinger(h.lingers() && h.cores() > 1)
 }
 
 func (h *hub) lingers() bool {
-	config := &h.engine.config
-	return h.streak >= hotStreak && h.rest == 0 && min(h.procs(), runtime.NumCPU()) > 1 && config.Poller != memoryPoller
+	return h.streak >= hotStreak && h.rest == 0 && h.engine.config.Poller != memoryPoller
 }
 
 func (h *hub) lingerTime() time.Duration {
@@ -58,10 +57,12 @@ func (h *hub) lingerTime() time.Duration {
 	switch {
 	case h.now()-h.lastHandOff >= hotGap || !h.lingers():
 		return 0
-	case h.jobsOut > 0:
+	case h.jobsOut == 0:
+		return resultLinger / 2
+	case h.cores() > 1:
 		return resultLinger
 	}
-	return resultLinger / 2
+	return 0 // the worker needs our core
 }
 
 func (p *pace) scoreLinger(lingered, inVain bool) {
@@ -78,6 +79,8 @@ func (p *pace) scoreLinger(lingered, inVain bool) {
 		p.nextRest = 0
 	}
 }
+
+func (h *hub) cores() int { return min(h.procs(), runtime.NumCPU()) }
 
 // procs asks the runtime now and then, since GOMAXPROCS follows the cgroup's quota.
 func (h *hub) procs() int {
