@@ -121,7 +121,7 @@ func (h *hub) letJobsRun() bool {
 		return false
 	}
 	// The goroutine woken last waits in a slot of our P, which another P raids only after sleeping for 50 µs or more.
-	if h.procs() == 1 || h.pool.Busy()+1 < h.cores() {
+	if h.procs() == 1 || h.pool.Busy() < max(h.cores()-1, 1) {
 		runtime.Gosched()
 		if h.procs() == 1 && h.pool.Waiting() > 0 && !h.loop.Signal().Raised() {
 			runtime.Gosched() // now and then the scheduler, to be fair, hands the P straight back
