@@ -202,6 +202,7 @@ func (f *fixture) serve(serve func() error, socket io.Closer) {
 	}
 	served := make(chan error, 1)
 	go func() { served <- serve() }()
+	eventually(f.t, "the socket is served", func() bool { return f.Stats().Listeners == 1 })
 	f.t.Cleanup(func() {
 		f.openGate()
 		check(f.t, f.Close())

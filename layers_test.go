@@ -224,7 +224,6 @@ func TestDatagramsAreAnsweredInOrderFromTheAddressAsked(t *testing.T) {
 		defer func() { _ = udp.Close() }()
 		check(t, udp.SetDeadline(time.Now().Add(patience)))
 		c := &client{Conn: udp, t: t, reader: bufio.NewReader(udp)}
-		eventually(t, "the socket is served", func() bool { c.send("silent"); return f.handled.Load() > 0 })
 		requests := []string{"one\ntwo", "", "fail", "three", strings.Repeat("x", 3000), strings.Repeat("x", 2000)}
 		for _, request := range requests {
 			c.send(request)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/rs/zerolog"
 
@@ -105,6 +106,7 @@ func (g *servers) abandon(s *settings) {
 }
 
 // serve hands a duplicate of each socket to its server. If share is not nil, it wraps each listener.
+// It returns once all are being served.
 func (g *servers) serve(set sockets.Set, share func(sockets.Listener) sockets.Listener) error {
 	for _, socket := range set {
 		server := g.instance.servers[socket.Kind]
@@ -124,6 +126,14 @@ func (g *servers) serve(set sockets.Set, share func(sockets.Listener) sockets.Li
 			listener = share(listener)
 		}
 		go func() { g.watch(socket, server.Serve(listener)) }()
+	}
+	// A stop that overtook Serve would leave the connections in that socket's backlog unread.
+	for g.Status().Listeners < len(set) {
+		select {
+		case err := <-g.failed:
+			return err
+		case <-time.After(100 * time.Microsecond):
+		}
 	}
 	return nil
 }

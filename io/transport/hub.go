@@ -160,6 +160,7 @@ func (h *hub) finishTurn() {
 func (h *hub) publishStats() {
 	h.statsMu.Lock()
 	h.published = h.stats
+	h.published.Listeners = len(h.sources)
 	h.statsMu.Unlock()
 }
 

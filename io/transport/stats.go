@@ -7,6 +7,8 @@ import (
 
 // Stats is a server's counters since it started, and its gauges now.
 type Stats struct {
+	// Listeners is the number of listeners and packet sockets that are being served.
+	Listeners int
 	// Conns is the number of open connections.
 	Conns int
 	// Queued is the number of jobs waiting for a worker. A job is one or more requests of one connection.
@@ -47,6 +49,7 @@ type Stats struct {
 
 // Add sums other into s, as for several reactors or processes. Stalled becomes the longer of the two.
 func (s *Stats) Add(other *Stats) {
+	s.Listeners += other.Listeners
 	s.Conns += other.Conns
 	s.Queued += other.Queued
 	s.Workers += other.Workers
