@@ -122,7 +122,10 @@ func (r *Reply) Write(p []byte) (written int, err error) {
 		if err := r.deferred.AwaitRoom(window, tight); err != nil {
 			return written, err
 		}
-		if !r.postChunk(buffer.Copy(p[written:][:size])) {
+		// An allocation may wait for the collector, and other writers must see the charge meanwhile.
+		r.pool.budget.AddOutput(size)
+		posted := r.postChunk(buffer.Copy(p[written:][:size]))
+		if r.pool.budget.AddOutput(-size); !posted {
 			return written, errReplyDone
 		}
 		written += size
