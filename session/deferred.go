@@ -75,13 +75,16 @@ func (d *Deferred) lead() {
 	d.changed.Broadcast()
 }
 
-// Count is called with each chunk before it is posted. It charges the budget at once, since many writers can
-// outrun the reactor's accounting.
-func (d *Deferred) Count(chunk *buffer.Buffer, budget *Budget) {
-	budget.AddOutput(chunk.Cap())
+// NewChunk copies data for a ReplyWritten event, which must follow. Many writers can outrun the reactor's accounting,
+// so it charges the budget itself, and does so first: the allocation may wait for the collector.
+func (d *Deferred) NewChunk(data []byte, budget *Budget) *buffer.Buffer {
+	budget.AddOutput(len(data))
+	chunk := buffer.Copy(data)
+	budget.AddOutput(chunk.Cap() - len(data))
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.unsent += chunk.Cap() + replyOverhead
+	return chunk
 }
 
 func (d *Deferred) credit(chunk *buffer.Buffer) {

@@ -148,9 +148,8 @@ func (c *simConn) advanceDeferred() bool {
 		case d.Body != nil && !d.bodyOK:
 			c.readBody(d)
 		case len(d.unsent) > 1 && c.w.IntN(2) == 0:
-			chunk := buffer.Copy(d.unsent[:1+c.w.IntN(len(d.unsent)-1)])
+			chunk := d.NewChunk(d.unsent[:1+c.w.IntN(len(d.unsent)-1)], c.w.account.Budget)
 			d.unsent = d.unsent[len(chunk.B):]
-			d.Count(chunk, c.w.account.Budget)
 			c.post(Event{Kind: ReplyWritten, Reply: &d.Deferred, Data: chunk})
 		default:
 			c.deferred = slices.Delete(c.deferred, i, i+1)

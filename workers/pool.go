@@ -83,8 +83,8 @@ func (p *Pool) SetLinger(linger bool) {
 // Holding reports whether a choked budget has held a job back since the last Resume.
 func (p *Pool) Holding() bool { return p.holding.Load() }
 
-// Resume starts the jobs that a choked budget held back, if it is choked no more. With anyway, those queued now start
-// whatever the budget says.
+// Resume starts the jobs that a choked budget held back, if it is choked no more. With anyway, up to a pool's worth
+// start whatever the budget says.
 func (p *Pool) Resume(anyway bool) {
 	p.mu.Lock()
 	p.holding.Store(false)

@@ -122,10 +122,7 @@ func (r *Reply) Write(p []byte) (written int, err error) {
 		if err := r.deferred.AwaitRoom(window, tight); err != nil {
 			return written, err
 		}
-		// An allocation may wait for the collector, and other writers must see the charge meanwhile.
-		r.pool.budget.AddOutput(size)
-		posted := r.postChunk(buffer.Copy(p[written:][:size]))
-		if r.pool.budget.AddOutput(-size); !posted {
+		if !r.postChunk(p[written:][:size]) {
 			return written, errReplyDone
 		}
 		written += size
@@ -134,17 +131,17 @@ func (r *Reply) Write(p []byte) (written int, err error) {
 	return written, nil
 }
 
-func (r *Reply) postChunk(chunk *buffer.Buffer) bool {
+func (r *Reply) postChunk(data []byte) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.done {
 		return false
 	}
-	if chunk != nil {
-		r.begun = true
-		r.deferred.Count(chunk, r.pool.budget)
+	event := session.Event{Kind: session.ReplyWritten, Reply: &r.deferred}
+	if len(data) > 0 {
+		r.begun, event.Data = true, r.deferred.NewChunk(data, r.pool.budget)
 	}
-	r.ctx.conn.Post(session.Event{Kind: session.ReplyWritten, Reply: &r.deferred, Data: chunk})
+	r.ctx.conn.Post(event)
 	return true
 }
 

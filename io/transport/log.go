@@ -48,19 +48,18 @@ func (l *logger) flush() { l.queue.Flush(100 * time.Millisecond) }
 
 func (l *logger) opened(c *Conn) { l.write(l.all.Debug(), c, "connection opened") }
 
-// closed warns of the closes that are the server's decision and cost the peer something.
 func (l *logger) closed(c *Conn, cause error) {
 	event := l.all.Debug()
-	if cause != nil && (c.session.CutShort() || errors.Is(cause, errHandshake)) {
-		for _, serious := range []error{
-			session.ErrMemoryLimit, session.ErrSlowReceiver, session.ErrWriteTimeout, errHandshake,
-		} {
-			if errors.Is(cause, serious) && !event.Enabled() {
-				event = l.closes.Warn()
-			}
-		}
+	if !event.Enabled() && worthAWarning(c, cause) {
+		event = l.closes.Warn()
 	}
 	l.write(withError(event, cause), c, "connection closed")
+}
+
+// worthAWarning picks the closes that are the server's decision and cost the peer something.
+func worthAWarning(c *Conn, cause error) bool {
+	return errors.Is(cause, errHandshake) || c.session.CutShort() && (errors.Is(cause, session.ErrMemoryLimit) ||
+		errors.Is(cause, session.ErrSlowReceiver) || errors.Is(cause, session.ErrWriteTimeout))
 }
 
 func (l *logger) acceptFailed(address net.Addr, err error) {
