@@ -257,3 +257,18 @@ func TestOverdueRequestsAreRefusedWhileEveryWorkerIsHeld(t *testing.T) {
 		}
 	})
 }
+
+func TestJobsRunWhenOnlySlowHandlersHoldTheOutput(t *testing.T) {
+	onEveryPool(t, func(t *testing.T, f *fixture) {
+		deferred := deferLater(f)
+		f.Limits = hsha.Limits{MaxFrame: smallBudget / 8, MaxMemory: smallBudget, MaxPending: smallBudget}
+		f.start()
+		c := f.dial()
+		c.send("later first\nbig 1500000\n")
+		first := receive(t, deferred)
+		eventually(t, "the budget is choked", func() bool { return f.Stats().Buffered >= smallBudget/4*3 })
+		f.probe()
+		first.Done([]byte("first"), nil)
+		c.expect("first", strings.Repeat("x", 1500000))
+	})
+}

@@ -111,6 +111,12 @@ func Unacknowledged(fd int) int {
 	return int(count)
 }
 
+// Unread is how much input the kernel holds.
+func Unread(fd int) int {
+	count, _ := unix.IoctlGetUint32(fd, unix.SIOCINQ) // a failed socket holds none
+	return int(count)
+}
+
 // TakeError returns and clears the socket's pending error.
 func TakeError(fd int) error {
 	errno, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ERROR)

@@ -53,6 +53,7 @@ type Engine struct {
 	open         atomic.Int64
 	full         atomic.Bool  // a listener waits for a connection to close
 	busyConns    atomic.Int64 // those with jobs out; counted only with Parallel
+	lastHoard    atomic.Int64 // when a reactor last saw memory that a peer could free
 	busy, panics atomic.Uint64
 	handshakeCPU chan struct{}
 

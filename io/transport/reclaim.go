@@ -22,6 +22,7 @@ const (
 type reclaimer struct {
 	starved      fifo.Queue[*Conn] // paused while memory was tight, oldest first
 	reclaimTimer *reactor.Timer
+	chokedSince  session.Time // while the pool holds jobs back, or 0
 }
 
 func (h *hub) noteStarved(c *Conn) {
@@ -35,6 +36,7 @@ func (h *hub) noteStarved(c *Conn) {
 func (h *hub) easeMemory() {
 	budget := h.engine.budget
 	if h.pool.Holding() && !budget.Choked() {
+		h.chokedSince = 0
 		h.pool.Resume(false)
 		h.wokeOthers = true
 	}
@@ -71,6 +73,7 @@ func (h *hub) oldestWanting() *Conn {
 // reclaim closes the largest holders among the peers that do nothing to free memory that is needed.
 func (h *hub) reclaim() {
 	budget := h.engine.budget
+	h.releaseJobsIfNoPeerCanHelp()
 	if !budget.Tight() {
 		h.wakeStarved()
 		return
@@ -94,6 +97,20 @@ func (h *hub) reclaim() {
 	}
 }
 
+// releaseJobsIfNoPeerCanHelp is for output that is all behind slow handlers. It waits until every reactor has had
+// time to report a hoarder, since they share the budget.
+func (h *hub) releaseJobsIfNoPeerCanHelp() {
+	switch {
+	case !h.engine.budget.Choked() || !h.pool.Holding():
+		h.chokedSince = 0
+	case h.chokedSince == 0:
+		h.chokedSince = h.now()
+	case h.now()-max(h.chokedSince, session.Time(h.engine.lastHoard.Load())) >= urgentPatience:
+		h.pool.Resume(true)
+		h.wokeOthers = true
+	}
+}
+
 func (h *hub) evictHoarders(patience time.Duration) {
 	const leastWorthClosing = 1 << 10
 	type hoarder struct {
@@ -101,7 +118,6 @@ func (h *hub) evictHoarders(patience time.Duration) {
 		bytes int
 	}
 	var hoarders []hoarder
-	peersHoldAny := false
 	for _, c := range h.conns {
 		bytes, since := c.session.Hoard()
 		if bytes < leastWorthClosing && !h.engine.budget.Exhausted() || bytes == 0 {
@@ -111,7 +127,8 @@ func (h *hub) evictHoarders(patience time.Duration) {
 			c.session.NoteQueued(h.now(), c.site.driver.unacknowledged(c))
 			_, since = c.session.Hoard()
 		}
-		if peersHoldAny = true; h.now()-since >= patience {
+		h.engine.lastHoard.Store(int64(h.now()))
+		if h.now()-since >= patience {
 			hoarders = append(hoarders, hoarder{c, bytes})
 		}
 	}
@@ -122,7 +139,4 @@ func (h *hub) evictHoarders(patience time.Duration) {
 		}
 		largest.conn.abort(session.ErrMemoryLimit)
 	}
-	// If the output is all behind slow handlers, waiting for peers would be waiting for nothing.
-	h.pool.Resume(!peersHoldAny && len(h.conns) > 0)
-	h.wokeOthers = true
 }

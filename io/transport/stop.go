@@ -131,7 +131,7 @@ func (h *hub) drain(readUntil session.Time) {
 	var retry func()
 	retry = func() {
 		holdouts = slices.DeleteFunc(holdouts, func(c *Conn) bool {
-			if h.now() < readUntil && c.expectsInput() {
+			if h.now() < readUntil && c.expectsInput() || c.firstRequestUnread() {
 				return false
 			}
 			c.drain()
@@ -155,12 +155,21 @@ func (c *Conn) expectsInput() bool {
 	return (!c.is(heard) || c.session.MidFrame()) && silence < requestGrace
 }
 
+// firstRequestUnread finds the connection that only looks silent, because the reactor was too busy to get to it.
+func (c *Conn) firstRequestUnread() bool {
+	return !c.is(heard) && !c.opening() && c.session.State() == session.Open && c.onSocket() &&
+		socket.Unread(int(c.fd)) > 0
+}
+
+func (c *Conn) onSocket() bool {
+	return !c.site.packets && c.site.hub.engine.config.Poller != memoryPoller
+}
+
 func (c *Conn) drain() {
 	h := c.site.hub
 	c.touch()
 	c.abandonOpening(session.ErrServerClosed)
-	onSocket := !c.site.packets && h.engine.config.Poller != memoryPoller
-	if c.site.env.OneWay && onSocket && c.session.State() == session.Open {
+	if c.site.env.OneWay && c.onSocket() && c.session.State() == session.Open {
 		// The peer's next write fails, which is the only way to tell it. What has arrived is still read, to its end.
 		c.set(inputCut)
 		socket.CloseBoth(int(c.fd))
