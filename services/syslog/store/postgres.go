@@ -15,20 +15,6 @@ import (
 
 type postgres struct{}
 
-func (postgres) migrations() []string {
-	return []string{`
-		CREATE TABLE records (
-			id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-			time timestamptz NOT NULL, received timestamptz NOT NULL,
-			facility smallint NOT NULL, severity smallint NOT NULL, flags smallint NOT NULL,
-			peer text NOT NULL, host text NOT NULL, app text NOT NULL, pid text NOT NULL, msgid text NOT NULL,
-			data text NOT NULL, message text NOT NULL, raw bytea
-		);
-		CREATE INDEX records_time ON records (time);
-		CREATE TABLE records_schema (version integer NOT NULL);
-		INSERT INTO records_schema VALUES (1);`}
-}
-
 func openPostgres(url string) (*Store, error) {
 	config, err := pgx.ParseConfig(url)
 	if err != nil {
@@ -94,5 +80,3 @@ func (d postgres) insert(ctx context.Context, db *sql.DB, records []record.Recor
 }
 
 func (postgres) stamp(t time.Time) any { return t }
-func (postgres) like() string          { return "ILIKE" }
-func (postgres) position() string      { return "strpos" }

@@ -23,22 +23,6 @@ type sqlite struct{}
 // applicationID is "hsha" in ASCII. It tells our files from other programs', whose user_version means something else.
 const applicationID = 0x68736861
 
-// Times are microseconds since 1970. AUTOINCREMENT keeps ids rising after pruning has emptied the table, on which a
-// follower depends.
-func (sqlite) migrations() []string {
-	return []string{fmt.Sprintf(`
-		CREATE TABLE records (
-			id INTEGER PRIMARY KEY AUTOINCREMENT,
-			time INTEGER NOT NULL, received INTEGER NOT NULL,
-			facility INTEGER NOT NULL, severity INTEGER NOT NULL, flags INTEGER NOT NULL,
-			peer TEXT NOT NULL, host TEXT NOT NULL, app TEXT NOT NULL, pid TEXT NOT NULL, msgid TEXT NOT NULL,
-			data TEXT NOT NULL, message TEXT NOT NULL, raw BLOB
-		);
-		CREATE INDEX records_time ON records (time);
-		PRAGMA application_id = %d;
-		PRAGMA user_version = 1;`, applicationID)}
-}
-
 func openSQLite(path string, writable bool) (*Store, error) {
 	options := "mode=ro&_busy_timeout=10000"
 	if writable {
@@ -156,5 +140,3 @@ func insertStatement(rows int) string {
 }
 
 func (sqlite) stamp(t time.Time) any { return t.UnixMicro() }
-func (sqlite) like() string          { return "LIKE" }
-func (sqlite) position() string      { return "instr" }

@@ -5,7 +5,6 @@ package store
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -22,6 +21,7 @@ type Store struct {
 
 // A dialect is what differs between the databases. All other SQL is shared.
 type dialect interface {
+	queryDialect
 	// migrations lists the scripts that each raise the schema's version by one. A released one never changes.
 	migrations() []string
 	// lockSchema keeps other servers from migrating until the transaction ends.
@@ -33,10 +33,6 @@ type dialect interface {
 	insert(ctx context.Context, db *sql.DB, records []record.Record) error
 	// stamp is a time as the time columns hold it.
 	stamp(t time.Time) any
-	// like is the operator that matches a pattern whatever the letter case.
-	like() string
-	// position is the function that finds one text in another.
-	position() string
 }
 
 // IsPostgres reports whether a location is a PostgreSQL URL. Any other is the path of an SQLite file.
@@ -66,39 +62,6 @@ func open(ctx context.Context, location string, writable bool) (s *Store, err er
 		return nil, s.named(err)
 	}
 	return s, nil
-}
-
-func (s *Store) prepareSchema(ctx context.Context, writable bool) error {
-	tx, err := s.db.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = tx.Rollback() }()
-	if writable {
-		if err := s.dialect.lockSchema(ctx, tx); err != nil {
-			return err
-		}
-	}
-	version, err := s.dialect.version(ctx, tx)
-	switch newest := len(s.dialect.migrations()); {
-	case err != nil:
-		return err
-	case version > newest:
-		return fmt.Errorf("its schema is version %d, and this program knows only up to %d: upgrade it", version, newest)
-	case !writable && version == 0:
-		return errors.New("it is not a log database")
-	case !writable:
-		return nil
-	}
-	for _, script := range s.dialect.migrations()[version:] {
-		if _, err := tx.ExecContext(ctx, script); err != nil {
-			return fmt.Errorf("create the schema: %w", err)
-		}
-	}
-	if err := tx.Commit(); err != nil {
-		return err
-	}
-	return s.dialect.tune(ctx, s.db)
 }
 
 // Insert stores all of the records or none, in order. When it succeeds they are on disk.
