@@ -74,6 +74,10 @@ type Server struct {
 	// replies.
 	OnError func(c *Conn, err error, request, reply []byte) (errorReply []byte, stayOpen bool)
 
+	// Prepare runs when the server starts, before its settings are read. A service's constructor sets it, to fill in
+	// the protocol's own defaults and to refuse settings that the protocol cannot work with.
+	Prepare func(*Server) error
+
 	// TLS, if set, secures every stream connection.
 	TLS *tls.Config
 	// ProxyFrom lists the peers whose connections must start with a PROXY protocol header, version 1 or 2.
@@ -181,6 +185,11 @@ func (s *Server) start(first net.Listener) (*transport.Engine, error) {
 	}
 	if s.engine != nil {
 		return s.engine, nil
+	}
+	if s.Prepare != nil {
+		if err := s.Prepare(s); err != nil {
+			return nil, err
+		}
 	}
 	config, err := s.config()
 	if err != nil {

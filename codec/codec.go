@@ -50,6 +50,9 @@ type Input struct {
 	Max int
 	// EOF says that nothing follows Data. Waiting for more then fails with ErrTruncated.
 	EOF bool
+	// Cut, with EOF, says that the peer may have had more to send: its input was ended by a reset, a stop or a timeout,
+	// or on TLS without close_notify.
+	Cut bool
 	// Mark is the decoder's to change. It starts at 0 and is kept for the connection's next call.
 	Mark int64
 }

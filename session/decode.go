@@ -24,7 +24,7 @@ type scan struct {
 func (s *Session) decode(data []byte, now Time) (used int, frameEnded bool) {
 	w, sc := s.work, &s.env.scan
 	sc.data, sc.from, sc.at, sc.unfinished, sc.kept = data, 0, 0, 0, w.kept != nil
-	sc.input = codec.Input{Seen: w.seen, Max: s.env.MaxFrame, EOF: w.eof, Mark: s.mark}
+	sc.input = codec.Input{Seen: w.seen, Max: s.env.MaxFrame, EOF: w.eof, Cut: w.eof && w.cause != nil, Mark: s.mark}
 	w.undecoded = false
 	s.guarded(now, func() { s.scanFrames(now) })
 	s.mark, w.seen = sc.input.Mark, sc.input.Seen
