@@ -78,7 +78,7 @@ func startRsyslog(t *testing.T, action string) (socket string) {
 
 func sendNumbered(t *testing.T, address string, from, to int) {
 	t.Helper()
-	messages := syslogtest.Numbered("<38>1 2026-10-11T22:14:15Z web1 sshd - - - n", from, to)
+	messages := syslogtest.Numbered("<38>1 2026-10-11T22:14:15Z web1 sshd 7 - - n", from, to)
 	send(t, dial(t, address), strings.Join(messages, "\n")+"\n")
 }
 

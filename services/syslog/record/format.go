@@ -22,7 +22,7 @@ type Format uint8
 const (
 	// Text is "TIME HOST FACILITY.SEVERITY APP[PID]: DATA MESSAGE".
 	Text Format = iota
-	// Brief is Text without the structured data.
+	// Brief is Text without the structured data, unless that is all the record says.
 	Brief
 	// Coloured is Brief with a colour for each severity.
 	Coloured
@@ -83,7 +83,7 @@ func (f *Formatter) appendText(dst []byte, r *Record) []byte {
 		dst = append(append(append(dst, '['), r.PID...), ']')
 	}
 	dst = append(dst, ": "...)
-	if f.Format == Text && len(r.Data) > 0 {
+	if len(r.Data) > 0 && (f.Format == Text || len(bytes.TrimSpace(r.Message)) == 0) {
 		dst = append(appendEscaped(dst, r.Data), ' ')
 	}
 	dst = appendEscaped(dst, r.Message)
@@ -100,6 +100,9 @@ func appendEscaped(dst, text []byte) []byte {
 	return plaintext.Append(dst, text)
 }
 
+// flagKeys is in the order of the bits of [Flags].
+var flagKeys = [...]string{`,"unparsed":true`, `,"truncated":true`, `,"guessed":true`, `,"doubtful_time":true`}
+
 func (f *Formatter) appendJSON(dst []byte, r *Record) []byte {
 	dst = f.time.append(append(dst, `{"time":"`...), r.Time)
 	dst = f.received.append(append(dst, `","received":"`...), r.Received)
@@ -115,11 +118,10 @@ func (f *Formatter) appendJSON(dst []byte, r *Record) []byte {
 	if !utf8.Valid(r.Message) {
 		dst = append(base64.StdEncoding.AppendEncode(append(dst, `,"raw":"`...), r.Message), '"')
 	}
-	if r.Flags&Unparsed != 0 {
-		dst = append(dst, `,"unparsed":true`...)
-	}
-	if r.Flags&Truncated != 0 {
-		dst = append(dst, `,"truncated":true`...)
+	for bit, key := range flagKeys {
+		if r.Flags>>bit&1 != 0 {
+			dst = append(dst, key...)
+		}
 	}
 	return append(dst, "}\n"...)
 }

@@ -10,8 +10,9 @@ const (
 	byteOrderMark = "\xef\xbb\xbf"
 )
 
-// Parse fills r from one message, in RFC 5424 form, RFC 3164 form or none. It cannot fail: what it does not
-// understand stays in Message, and the record is marked [Unparsed]. It does not allocate for a well-formed message.
+// Parse fills r from one message, in RFC 5424 form, RFC 3164 form, a device's own or none. It cannot fail: what it
+// does not understand or has to guess stays in Message, and Flags says so. It does not allocate for a well-formed
+// message.
 func (r *Record) Parse(message []byte, from Origin) {
 	text := trimByteOrderMark(message)
 	*r = Record{Time: from.Received, Received: from.Received, Peer: from.Peer, Facility: User, Severity: Notice}
@@ -20,7 +21,12 @@ func (r *Record) Parse(message []byte, from Origin) {
 	if hasPriority {
 		r.Facility, r.Severity, text = Facility(priority/8), Severity(priority%8), rest
 	}
-	understood := hasPriority && r.parse5424(text) || r.parse3164(text, hasPriority)
+	var understood bool
+	if hasPriority {
+		understood = r.parse5424(text) || r.parse3164(text) || r.parseCisco(text) || r.parseUnstamped(text)
+	} else {
+		understood = r.parseFileLine(text)
+	}
 	if !understood {
 		r.Message, r.Flags = text, Unparsed
 	}
@@ -48,28 +54,50 @@ func (r *Record) parse5424(text []byte) bool {
 	if !ok {
 		return false
 	}
-	var fields [5][]byte
+	if rest, ok = cutNil(rest); !ok {
+		var sent stamp
+		if sent, rest, ok = cutNumericStamp(rest, r.Received); !ok {
+			return false
+		}
+		r.setTime(sent)
+	}
+	if !r.parseFields(rest) {
+		r.parseHostAndTag(rest)
+		r.Flags |= Unparsed
+	}
+	return true
+}
+
+func cutNil(text []byte) (rest []byte, found bool) { return bytes.CutPrefix(text, []byte("- ")) }
+
+// parseFields reads what follows an RFC 5424 stamp. It changes r only if it succeeds.
+func (r *Record) parseFields(rest []byte) (ok bool) {
+	var fields [4][]byte
+	var fromLast []byte
 	for i := range fields {
 		end := printableLength(rest)
-		fields[i] = rest[:end]
-		if rest, ok = cutByte(rest[end:], ' '); !ok || end == 0 {
+		fields[i], fromLast = rest[:end], rest
+		if rest, ok = cutByte(rest[end:], ' '); !ok && len(rest) > 0 || end == 0 {
 			return false
 		}
 		if string(fields[i]) == "-" {
 			fields[i] = nil
 		}
 	}
-	if fields[0] != nil {
-		stamp, ok := parseRFC3339(fields[0])
-		if !ok {
+	data, message, ok := cutStructuredData(rest)
+	if !ok {
+		// Any four words fit the fields. Those after the last "-" or number may well be the start of the text.
+		switch pid, msgID := fields[2], fields[3]; {
+		case msgID == nil:
+			message = rest
+		case pid == nil || isNumber(pid):
+			message, fields[3] = fromLast, nil
+		default:
 			return false
 		}
-		r.Time = stamp
+		r.Flags |= Unparsed
 	}
-	r.Host, r.App, r.PID, r.MsgID = fields[1], fields[2], fields[3], fields[4]
-	if r.Data, r.Message, ok = cutStructuredData(rest); !ok {
-		r.Message, r.Flags = rest, Unparsed
-	}
+	r.Host, r.App, r.PID, r.MsgID, r.Data, r.Message = fields[0], fields[1], fields[2], fields[3], data, message
 	return true
 }
 
@@ -114,91 +142,6 @@ func elementLength(text []byte) int {
 // IsText reports whether a database's text column can hold b: it is valid UTF-8 without NUL.
 func IsText(b []byte) bool { return utf8.Valid(b) && bytes.IndexByte(b, 0) < 0 }
 
-// parse3164 reads "STAMP HOST APP[PID]: MESSAGE", of which senders leave out any part. It changes r only if it
-// succeeds. A line without a priority may be anybody's prose, so it must have all the other parts.
-func (r *Record) parse3164(text []byte, hasPriority bool) bool {
-	stamp, rest, stamped := cutStamp(text, r.Received)
-	if !stamped {
-		stamp, rest = r.Received, text
-	}
-	var host []byte
-	app, pid, message, tagged := cutTag(rest)
-	if stamped && !tagged {
-		host, rest = cutName(rest)
-		app, pid, message, tagged = cutTag(rest)
-	}
-	if !stamped && !tagged || !hasPriority && (host == nil || !tagged) {
-		return false
-	}
-	if host != nil && !tagged {
-		app, message = cutBareTag(rest)
-	}
-	r.Time, r.Host, r.App, r.PID, r.Message = stamp, host, app, pid, message
-	return true
-}
-
-// cutName takes the first word, if it could name a host or a program and something follows it.
-func cutName(text []byte) (name, rest []byte) {
-	end := 0
-	for end < len(text) && nameBytes[text[end]] {
-		end++
-	}
-	if rest, ok := cutByte(text[end:], ' '); ok && end > 0 {
-		return text[:end], rest
-	}
-	return nil, text
-}
-
-var nameBytes = func() (allowed [256]bool) {
-	for _, c := range "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_:%/" {
-		allowed[c] = true
-	}
-	return allowed
-}()
-
-// cutTag reads "app: ", "app[pid]: " or "app[pid] ". Where there is no tag, the message is the whole text.
-func cutTag(text []byte) (app, pid, message []byte, ok bool) {
-	word := text[:printableLength(text)]
-	end := 0
-	for end < len(word) && word[end] != ':' && word[end] != '[' {
-		end++
-	}
-	// A bare number is a network device's message counter, not a program.
-	if _, digits := leadingNumber(word, end); digits == end {
-		return nil, nil, text, false
-	}
-	app = word[:end]
-	if inner, bracketed := cutByte(word[end:], '['); bracketed {
-		if pid, _, ok = bytes.Cut(inner, []byte("]")); !ok {
-			return nil, nil, text, false
-		}
-		end += len("[]") + len(pid)
-	}
-	rest, colon := cutByte(text[end:], ':')
-	message, spaced := cutByte(rest, ' ')
-	parted := spaced || len(rest) == 0
-	if colon && parted || pid != nil && (colon || parted) {
-		return app, pid, message, true
-	}
-	return nil, nil, text, false
-}
-
-// cutBareTag reads a tag that only a colon ends, or only a space, as rsyslog forwards that of an RFC 5424 record
-// without a process. A word with a capital is more likely the start of a sentence, as in RFC 3164's "Use the BFG!".
-func cutBareTag(text []byte) (app, message []byte) {
-	end := 0
-	for end < len(text) && nameBytes[text[end]] && text[end] != ':' {
-		end++
-	}
-	if rest, ok := cutByte(text[end:], ':'); ok && end > 0 && text[0] > '9' && !bytes.HasPrefix(rest, []byte("//")) {
-		return text[:end], rest // "su:session opened", but neither a time nor a URL
-	}
-	if word, rest := cutName(text); word != nil && 'a' <= word[0] && word[0] <= 'z' {
-		return word, rest
-	}
-	return nil, text
-}
-
 // leadingNumber reads at most the given number of decimal digits.
 func leadingNumber(text []byte, most int) (value, digits int) {
 	for ; digits < min(len(text), most) && text[digits]-'0' <= 9; digits++ {
@@ -212,4 +155,20 @@ func cutByte(text []byte, c byte) (rest []byte, found bool) {
 		return text[1:], true
 	}
 	return text, false
+}
+
+func isDigit(c byte) bool   { return c-'0' <= 9 }
+func isCapital(c byte) bool { return c-'A' < 26 }
+func isLetter(c byte) bool  { return (c|0x20)-'a' < 26 }
+
+func isNumber(word []byte) bool {
+	_, digits := leadingNumber(word, len(word))
+	return digits > 0 && digits == len(word)
+}
+
+func skipSpaces(text []byte) []byte {
+	for len(text) > 0 && text[0] == ' ' {
+		text = text[1:]
+	}
+	return text
 }

@@ -15,7 +15,7 @@ var arrival = Origin{Received: time.Date(2026, 10, 12, 8, 0, 0, 0, time.UTC), Pe
 
 const (
 	modern = `<165>1 2026-10-11T22:14:15.003Z web1 shop 8710 ID47 [x@1 a="1"] paid for order 1234 in 17 ms`
-	legacy = `<38>Oct 11 22:14:15 web1 sshd[8710]: Accepted publickey for deploy from 192.0.2.9 port 51234`
+	legacy = `<38>Oct 12 07:59:15 web1 sshd[8710]: Accepted publickey for deploy from 192.0.2.9 port 51234`
 )
 
 func parse(message string) *Record {
@@ -35,8 +35,10 @@ func describe(r *Record) string {
 	}
 	text := fmt.Sprintf("%s.%s|%s|%s|%s|%s|%s|%s|%s",
 		r.Facility, r.Severity, stamp, host, r.App, r.PID, r.MsgID, r.Data, r.Message)
-	if r.Flags&Unparsed != 0 {
-		text += "|unparsed"
+	for bit, name := range []string{"unparsed", "truncated", "guessed", "doubtful"} {
+		if r.Flags>>bit&1 != 0 {
+			text += "|" + name
+		}
 	}
 	return text
 }
@@ -64,7 +66,7 @@ var parseCases = []struct{ name, message, want string }{
 	{"the end of time", "<13>9999-12-31T23:00:00Z m", "user.notice|now|peer|||||9999-12-31T23:00:00Z m|unparsed"},
 	{
 		"3164", legacy,
-		"auth.info|2026-10-11T22:14:15Z|web1|sshd|8710|||Accepted publickey for deploy from 192.0.2.9 port 51234",
+		"auth.info|2026-10-12T07:59:15Z|web1|sshd|8710|||Accepted publickey for deploy from 192.0.2.9 port 51234",
 	},
 	{"3164 with a padded day", "<13>Oct  1 02:03:04 h a: m", "user.notice|2026-10-01T02:03:04Z|h|a||||m"},
 	{"3164 with a zero in the day", "<13>Oct 01 02:03:04 h a: m", "user.notice|2026-10-01T02:03:04Z|h|a||||m"},
@@ -75,13 +77,16 @@ var parseCases = []struct{ name, message, want string }{
 	{"3164 with an RFC 3339 stamp", "<13>2026-10-01T02:03:04Z h a[1]: m", "user.notice|2026-10-01T02:03:04Z|h|a|1|||m"},
 	{"3164 without a host", "<13>Oct 11 02:03:04 cron[7]: a: b", "user.notice|2026-10-11T02:03:04Z|peer|cron|7|||a: b"},
 	{"3164 from IPv6", "<13>Oct 11 02:03:04 fe80::1 a/b: m", "user.notice|2026-10-11T02:03:04Z|fe80::1|a/b||||m"},
-	{"3164 without a tag", "<13>Oct 11 02:03:04 h See http://x", "user.notice|2026-10-11T02:03:04Z|h|||||See http://x"},
+	{"3164 without a tag", "<13>Oct 11 02:03:04 h1 See http://x", "user.notice|2026-10-11T02:03:04Z|h1|||||See http://x"},
 	{"rsyslog's forward of a record without a process", "<13>2027-01-02T07:07:40.273016+00:00 web1 shop n0",
-		"user.notice|2027-01-02T07:07:40.273016Z|web1|shop||||n0"},
-	{"3164 with a bare tag", "<13>Oct 11 02:03:04 h shop sold 1", "user.notice|2026-10-11T02:03:04Z|h|shop||||sold 1"},
-	{"3164 with no space", "<13>Oct 11 02:03:04 h su:log in", "user.notice|2026-10-11T02:03:04Z|h|su||||log in"},
-	{"3164 with a URL", "<13>Oct 11 02:03:04 h http://x", "user.notice|2026-10-11T02:03:04Z|h|||||http://x"},
-	{"3164 with one word", "<13>Oct 11 02:03:04 reboot", "user.notice|2026-10-11T02:03:04Z|peer|||||reboot"},
+		"user.notice|2027-01-02T07:07:40.273016Z|web1|shop||||shop n0|guessed"},
+	{
+		"3164 with a bare tag", "<13>Oct 11 02:03:04 h1 shop sold 1",
+		"user.notice|2026-10-11T02:03:04Z|h1|shop||||shop sold 1|guessed",
+	},
+	{"3164 with no space", "<13>Oct 11 02:03:04 h1 su:in", "user.notice|2026-10-11T02:03:04Z|h1|su||||su:in|guessed"},
+	{"3164 with a URL", "<13>Oct 11 02:03:04 h1 http://x", "user.notice|2026-10-11T02:03:04Z|h1|||||http://x"},
+	{"3164 with one word", "<13>Oct 11 02:03:04 reboot", "user.notice|2026-10-11T02:03:04Z|peer|||||reboot|unparsed"},
 	{"3164 without a colon", "<13>Oct 11 02:03:04 h a[1] m", "user.notice|2026-10-11T02:03:04Z|h|a|1|||m"},
 	{"3164 with a byte-order mark", "<13>Oct 11 02:03:04 h a: \ufeffm", "user.notice|2026-10-11T02:03:04Z|h|a||||m"},
 	{"3164 without a priority", "Oct 11 02:03:04 h a: m", "user.notice|2026-10-11T02:03:04Z|h|a||||m"},
@@ -173,6 +178,9 @@ func TestParsingAndFormattingDoNotAllocate(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	for _, c := range parseCases {
 		f.Add(c.message)
+	}
+	for _, c := range deviceCases {
+		f.Add("<13>" + c.message)
 	}
 	f.Fuzz(func(t *testing.T, message string) {
 		r := parse(message)

@@ -2,7 +2,10 @@
 // written as a line of text or JSON. It does no I/O and has no goroutines.
 package record
 
-import "time"
+import (
+	"crypto/x509"
+	"time"
+)
 
 // A Record is one log message. Its byte slices point into the message that it was parsed from.
 //
@@ -19,7 +22,7 @@ type Record struct {
 	Host []byte
 	// App and PID are the program and its process.
 	App, PID []byte
-	// MsgID and Data are RFC 5424's message type and structured data, as sent.
+	// MsgID and Data are RFC 5424's message type and structured data, as sent. A Cisco device's MsgID is its counter.
 	MsgID, Data []byte
 	// Message is the text alone, without header, tag, structured data or byte-order mark.
 	Message []byte
@@ -35,12 +38,18 @@ type Flags uint8
 const (
 	// Unparsed marks a message whose header was not wholly understood. What was not is left in Message.
 	Unparsed Flags = 1 << iota
-	// Truncated marks a message that was longer than the limit, or whose connection ended inside it.
+	// Truncated marks a message that was longer than the limit, or whose connection may have ended inside it.
 	Truncated
+	// Guessed marks a message whose Host, App or PID is a guess, since its header could be read in several ways.
+	Guessed
+	// DoubtfulTime marks a Time that is far from Received, and may be in another zone or from a clock that is not set.
+	DoubtfulTime
 )
 
 // An Origin says when and from where a message arrived.
 type Origin struct {
 	Received time.Time
 	Peer     []byte
+	// Certificate is the sender's, if it showed one that was verified.
+	Certificate *x509.Certificate
 }
