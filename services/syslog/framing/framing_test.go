@@ -88,7 +88,14 @@ var streamCases = []struct {
 	},
 	{"counted and cut off", "20 <13>abc", true, []string{"<13>abc…"}},
 	{"each ending", "a\nb\r\nc\x00d\x00\ne\n", false, []string{"a", "b", "c", "d", "e"}},
-	{"ended by EOF", "a\nb", true, []string{"a", "b"}},
+	{"the only one, ended by EOF", "<13>a", true, []string{"<13>a"}},
+	{"the only one without an ending", "a\nb", true, []string{"a", "b…"}},
+	{"no priority and no ending", "a", true, []string{"a…"}},
+	{"a NUL before the rest of a priority", "\x0013>a", true, []string{"13>a…"}},
+	{"cut within a count", count("<13>a") + "12", true, []string{"<13>a", "12…"}},
+	{
+		"a line after NULs", "<13>a\x00<11>b\x00<11>c\n", false, []string{"<13>a", "<11>b", "<11>c"},
+	},
 	{"not ended yet", "a\nb", false, []string{"a"}},
 	{"blank lines", "\n\r\n\x00a\n\n", true, []string{"a"}},
 	{
@@ -99,7 +106,7 @@ var streamCases = []struct {
 		"a year after a count", count("<13>a") + "2026 was good\n3 apples\n", false,
 		[]string{"<13>a", "2026 was good", "3 apples"},
 	},
-	{"at the limit", longest + "\r\n" + count(longest) + longest, true, []string{longest, longest, longest}},
+	{"at the limit", longest + "\r\n" + count(longest) + longest, true, []string{longest, longest, longest + "…"}},
 	{
 		"one past the limit", longest + "y\n" + count(longest+"y") + "b\n", false,
 		[]string{longest + "…", longest + "…", "b"},
@@ -120,6 +127,38 @@ func TestStreamGivesTheSameMessagesHoweverItIsSplit(t *testing.T) {
 	}
 }
 
+func TestAnOnlyMessageIsFlaggedIfItsInputWasCut(t *testing.T) {
+	in := codec.Input{Data: []byte("<13>DEL user:1"), Max: limit, EOF: true, Cut: true}
+	frame, err := Stream().Decode(&in)
+	got := slices.Collect(new(Splitter).Messages(in.Data[frame.Start:frame.End], limit))
+	if fmt.Sprint(got) != "[<13>DEL user:1…]" || err != nil {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestANULEndsAMessageOfSeveralLines(t *testing.T) {
+	traceback := "<11>failed\nTraceback:" + strings.Repeat("\n  File x, line 100", 200)
+	for name, c := range map[string]struct {
+		input  string
+		pieces []int
+		want   []string
+	}{
+		"the first": {traceback + "\x00<14>next\x00", []int{536, 1460, 9999}, []string{traceback, "<14>next"}},
+		"a later one": {
+			"<11>a\nb\x00<14>c\x00" + traceback + "\n\x00", []int{8, 9, 10, 11, 25}, []string{"<11>a\nb", "<14>c", traceback},
+		},
+		"not across a priority":      {"<11>a\nb\n<11>c\x00", []int{1, 99}, []string{"<11>a", "b", "<11>c"}},
+		"not across a count":         {"<11>a\n" + count("<11>c\x00"), []int{99}, []string{"<11>a", "<11>c"}},
+		"not from a sender of lines": {"<11>a\n<11>b\nc\x00", []int{99}, []string{"<11>a", "<11>b", "c"}},
+	} {
+		for _, piece := range c.pieces {
+			if got := streamMessages(t, c.input, piece, 1<<20, false); !slices.Equal(got, c.want) {
+				t.Errorf("%s, in pieces of %d:\n got %.40q\nwant %.40q", name, piece, got, c.want)
+			}
+		}
+	}
+}
+
 func TestStreamHandsOverRunsOfMessages(t *testing.T) {
 	input := strings.Repeat("<13>hello\n", 20_000)
 	requests, err := decode(Stream(), input, len(input), math.MaxInt, false)
@@ -135,7 +174,9 @@ func FuzzStream(f *testing.F) {
 	f.Fuzz(func(t *testing.T, input string, piece uint8) {
 		const limit = 20
 		whole := streamMessages(t, input, len(input)+1, limit, true)
-		if split := streamMessages(t, input, int(piece)+1, limit, true); !slices.Equal(whole, split) {
+		// Whether a NUL joins the lines before it depends on whether it came with them.
+		mayJoin := strings.Contains(input, "\n") && strings.Contains(input, "\x00") && strings.Contains(input, ">")
+		if split := streamMessages(t, input, int(piece)+1, limit, true); !slices.Equal(whole, split) && !mayJoin {
 			t.Errorf("whole %q, split %q", whole, split)
 		}
 		for _, message := range whole {
