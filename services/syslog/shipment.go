@@ -18,14 +18,16 @@ import (
 
 // A sender is the state of one connection. Its handlers run one at a time.
 type sender struct {
-	peer     []byte
-	splitter framing.Splitter
-	parcels  []spool.Parcel // a shipment's, kept for the next
+	peer      []byte
+	certified [][]byte
+	splitter  framing.Splitter
+	parcels   []spool.Parcel // a shipment's, kept for the next
 }
 
 func senderOf(c *hsha.Conn) *sender {
 	from := hsha.State[sender](c)
 	if from.peer == nil {
+		from.certified = routes.CertifiedNames(c.TLS())
 		from.peer = []byte("localhost") // a unix socket's peer has no address
 		if address, err := netip.ParseAddrPort(c.RemoteAddr().String()); err == nil {
 			from.peer = address.Addr().Unmap().AppendTo(nil)
@@ -47,7 +49,7 @@ func (s *Service) newShipment(from *sender, size int) shipment {
 	s.mu.RLock()
 	sinks := len(s.routing.spools)
 	from.parcels = slices.Grow(from.parcels[:0], sinks)[:sinks]
-	origin := record.Origin{Received: time.Now(), Peer: from.peer}
+	origin := record.Origin{Received: time.Now(), Peer: from.peer, Certified: from.certified}
 	return shipment{service: s, origin: origin, size: size, parcels: from.parcels}
 }
 

@@ -54,34 +54,25 @@ type Set uint32
 // Selects reports whether the set is empty or holds the code.
 func (s Set) Selects(code uint8) bool { return s == 0 || s>>code&1 != 0 }
 
-// ParseSeverities reads names or numbers as syslog.conf does: "warning" means that and worse, "=warning" that alone.
+// ParseSeverities reads names or numbers as syslog.conf does: "warning" means that and worse, "=warning" that alone,
+// and "!" before either excludes it.
 func ParseSeverities(words []string) (Set, error) {
-	var set Set
-	for _, word := range words {
-		word, exact := strings.CutPrefix(strings.TrimSpace(word), "=")
+	return severities.set(words, func(word string) (Set, error) {
+		word, exact := strings.CutPrefix(word, "=")
 		code, err := severities.code(word)
-		if err != nil {
-			return 0, err
+		if exact {
+			return 1 << code, err
 		}
-		set |= 1 << code
-		if !exact {
-			set |= 1<<code - 1
-		}
-	}
-	return set, nil
+		return 2<<code - 1, err
+	})
 }
 
-// ParseFacilities reads names or numbers.
+// ParseFacilities reads names or numbers. "!" before one excludes it.
 func ParseFacilities(words []string) (Set, error) {
-	var set Set
-	for _, word := range words {
+	return facilities.set(words, func(word string) (Set, error) {
 		code, err := facilities.code(word)
-		if err != nil {
-			return 0, err
-		}
-		set |= 1 << code
-	}
-	return set, nil
+		return 1 << code, err
+	})
 }
 
 type vocabulary struct {
@@ -109,4 +100,24 @@ func (v *vocabulary) code(word string) (int, error) {
 		return code, nil
 	}
 	return 0, fmt.Errorf("unknown %s %q: want one of %s", v.kind, word, strings.Join(v.names, ", "))
+}
+
+func (v *vocabulary) set(words []string, parse func(string) (Set, error)) (set Set, err error) {
+	wanted, unwanted, err := parseEach(words, parse)
+	if err != nil || len(words) == 0 {
+		return 0, err
+	}
+	if len(wanted) == 0 {
+		set = 1<<len(v.names) - 1
+	}
+	for _, more := range wanted {
+		set |= more
+	}
+	for _, fewer := range unwanted {
+		set &^= fewer
+	}
+	if set == 0 {
+		return 0, fmt.Errorf("%q leaves no %s", strings.Join(words, ","), v.kind)
+	}
+	return set, nil
 }

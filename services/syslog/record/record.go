@@ -2,10 +2,7 @@
 // written as a line of text or JSON. It does no I/O and has no goroutines.
 package record
 
-import (
-	"crypto/x509"
-	"time"
-)
+import "time"
 
 // A Record is one log message. Its byte slices point into the message that it was parsed from.
 //
@@ -50,6 +47,6 @@ const (
 type Origin struct {
 	Received time.Time
 	Peer     []byte
-	// Certificate is the sender's, if it showed one that was verified.
-	Certificate *x509.Certificate
+	// Certified has the names in the sender's certificate, if it showed one that was verified.
+	Certified [][]byte
 }

@@ -2,22 +2,22 @@ package routes
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
+	utf "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-
-	"github.com/hsha-go/hsha/services/syslog/record"
 )
 
 // document is the shape of a routes file.
@@ -27,13 +27,14 @@ type document struct {
 }
 
 type routeEntry struct {
-	Severity, Facility, Host, App, To words
-	Message                           string
-	Stop                              bool
+	Severity, Facility, Host, App, Peer, Certificate, To words
+	Message                                              string
+	NotMessage                                           string `toml:"not-message"`
+	Stop                                                 bool
 }
 
 const knownKeys = "a [sink.NAME] takes file, command, sqlite, postgres, format and retain; " +
-	"a [[route]] takes severity, facility, host, app, message, to and stop"
+	"a [[route]] takes severity, facility, host, app, peer, certificate, message, not-message, to and stop"
 
 // words is a list of strings, or one string.
 type words []string
@@ -62,13 +63,13 @@ func Load(path string, retain time.Duration) (*Table, error) {
 }
 
 func parse(path string, text []byte, retain time.Duration) (*Table, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(encoding.Nop.NewDecoder()), text)
+	text, _, err := transform.Bytes(utf.BOMOverride(encoding.Nop.NewDecoder()), text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	var doc document
 	if err := toml.NewDecoder(bytes.NewReader(text)).DisallowUnknownFields().Decode(&doc); err != nil {
-		return nil, explain(path, err)
+		return nil, explain(path, text, err)
 	}
 	b := builder{places: findPlaces(path, text), retain: retain, sinks: map[string]Sink{}}
 	for _, name := range slices.Sorted(maps.Keys(doc.Sink)) {
@@ -87,17 +88,51 @@ func parse(path string, text []byte, retain time.Duration) (*Table, error) {
 	return &b.table, nil
 }
 
-func explain(path string, err error) error {
+func explain(path string, text []byte, err error) error {
 	located, ok := errors.AsType[*toml.DecodeError](err)
 	if !ok {
 		return fmt.Errorf("%s: %w", path, err)
 	}
-	line, _ := located.Position()
+	line, column := located.Position()
 	key, problem := strings.Join(located.Key(), "."), strings.TrimPrefix(located.Error(), "toml: ")
 	if _, unknown := errors.AsType[*toml.StrictMissingError](err); unknown {
 		problem = fmt.Sprintf("unknown key %q: %s", key, knownKeys)
+	} else {
+		problem = cmp.Or(blameCharacter(text, line, column, problem), problem)
 	}
 	return fmt.Errorf("%s:%d: %s", path, line, problem)
+}
+
+// blameCharacter names what a word processor or a web page left at an error's place, or returns "".
+// The decoder would name only its first byte.
+func blameCharacter(text []byte, line, column int, problem string) string {
+	for range line - 1 {
+		_, text, _ = bytes.Cut(text, []byte("\n"))
+	}
+	text, _, _ = bytes.Cut(text, []byte("\n"))
+	at := min(max(column-1, 0), len(text))
+	if curly := bytes.LastIndexAny(text, "‘’“”"); curly >= 0 && isUnendedString(problem) {
+		at = curly // it failed to end the string
+	}
+	odd, size := utf8.DecodeRune(text[at:])
+	unexpected := fmt.Sprintf("unexpected character %#U", odd)
+	switch {
+	case odd == utf8.RuneError && size == 1:
+		return fmt.Sprintf("the byte %#x is not UTF-8: save the file in that encoding", text[at])
+	case size <= 1:
+		return ""
+	case odd == '\u00a0':
+		return unexpected + ", a no-break space: type a plain one"
+	case unicode.IsSpace(odd):
+		return unexpected + ": type a plain space"
+	case unicode.Is(unicode.Quotation_Mark, odd):
+		return unexpected + `: type a straight quote, " or '`
+	}
+	return unexpected
+}
+
+func isUnendedString(problem string) bool {
+	return strings.HasPrefix(problem, "unterminated") || strings.HasSuffix(problem, "cannot have new lines")
 }
 
 // A builder checks a document and turns it into a table. Its keys are those of places.
@@ -139,7 +174,7 @@ func (b *builder) addRoute(key string, entry *routeEntry) error {
 		}
 		added.to |= chosen
 	}
-	b.table.routes = append(b.table.routes, added)
+	b.table.add(added)
 	return nil
 }
 
@@ -153,38 +188,3 @@ func (b *builder) chooseSink(name string) (Choice, error) {
 	known := append(slices.Sorted(maps.Keys(b.sinks)), Screen.Name)
 	return 0, fmt.Errorf("unknown sink %q: want one of %s", name, strings.Join(known, ", "))
 }
-
-// condition is nil for a route that takes every record. With an error it returns the key at fault.
-func (e *routeEntry) condition() (c *condition, key string, err error) {
-	unconditional := e.Message == ""
-	for _, list := range []struct {
-		key   string
-		words words
-	}{{"severity", e.Severity}, {"facility", e.Facility}, {"host", e.Host}, {"app", e.App}} {
-		if list.words != nil && len(list.words) == 0 {
-			return nil, list.key, fmt.Errorf("%s is an empty list: leave it out to match every record", list.key)
-		}
-		if at := slices.IndexFunc(list.words, hasSeparator); at >= 0 {
-			return nil, list.key, fmt.Errorf(`%q is not one %s: list several as ["a", "b"]`, list.words[at], list.key)
-		}
-		unconditional = unconditional && list.words == nil
-	}
-	if unconditional {
-		return nil, "", nil
-	}
-	c = &condition{hosts: newWildcards(e.Host), apps: newWildcards(e.App)}
-	if c.severities, err = record.ParseSeverities(e.Severity); err != nil {
-		return nil, "severity", err
-	}
-	if c.facilities, err = record.ParseFacilities(e.Facility); err != nil {
-		return nil, "facility", err
-	}
-	if e.Message != "" {
-		if c.message, err = regexp.Compile(e.Message); err != nil {
-			return nil, "message", err
-		}
-	}
-	return c, "", nil
-}
-
-func hasSeparator(word string) bool { return strings.ContainsAny(strings.TrimSpace(word), ", ") }

@@ -3,11 +3,8 @@
 package routes
 
 import (
-	"bytes"
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/hsha-go/hsha/services/syslog/record"
 	"github.com/hsha-go/hsha/services/syslog/sink"
@@ -18,7 +15,13 @@ type Table struct {
 	// Sinks holds each sink that a route names, once.
 	Sinks []Sink
 
-	routes []route
+	always      Choice
+	routes      []route
+	conditional bool
+	// A record need only be tried against the routes that name its host exactly, and those that are open to any.
+	// Both hold indexes into routes, in rising order.
+	byHost  map[string][]int
+	anyHost []int
 }
 
 // A Sink is a destination in a [Table].
@@ -49,7 +52,7 @@ const maxSinks = 64
 // SendAll sends every record to the sink, whatever the routes say.
 func (t *Table) SendAll(to Sink) error {
 	chosen, err := t.choose(to)
-	t.routes = slices.Insert(t.routes, 0, route{to: chosen})
+	t.always |= chosen
 	return err
 }
 
@@ -75,22 +78,29 @@ func (t *Table) choose(s Sink) (Choice, error) {
 	return 1 << (len(t.Sinks) - 1), nil
 }
 
+func (t *Table) add(added route) {
+	t.routes = append(t.routes, added)
+	t.conditional = t.conditional || added.when != nil
+	at := len(t.routes) - 1
+	hosts := added.when.exactHosts()
+	if hosts == nil {
+		t.anyHost = append(t.anyHost, at)
+	} else if t.byHost == nil {
+		t.byHost = map[string][]int{}
+	}
+	for _, host := range hosts {
+		t.byHost[host] = append(t.byHost[host], at)
+	}
+}
+
 // Route returns the sinks of every route that the message matches, up to the first that says stop.
 // It parses the message only if a route has a condition.
-func (t *Table) Route(message []byte, from record.Origin) (to Choice) {
-	var r record.Record
-	parsed := false
-	for i := range t.routes {
-		route := &t.routes[i]
-		if route.when != nil {
-			if !parsed {
-				r.Parse(message, from)
-				parsed = true
-			}
-			if !route.when.matches(&r) {
-				continue
-			}
-		}
+func (t *Table) Route(message []byte, from record.Origin) Choice {
+	if t.conditional {
+		return t.routeRecord(message, &from)
+	}
+	to := t.always
+	for _, route := range t.routes {
 		if to |= route.to; route.stop {
 			break
 		}
@@ -98,65 +108,43 @@ func (t *Table) Route(message []byte, from record.Origin) (to Choice) {
 	return to
 }
 
+func (t *Table) routeRecord(message []byte, from *record.Origin) Choice {
+	var r record.Record
+	r.Parse(message, *from)
+	to, general, own := t.always, t.anyHost, t.routesOf(r.Host)
+	for len(general)+len(own) > 0 {
+		var next *route
+		if len(own) == 0 || len(general) > 0 && general[0] < own[0] {
+			next, general = &t.routes[general[0]], general[1:]
+		} else {
+			next, own = &t.routes[own[0]], own[1:]
+		}
+		if next.when != nil && !next.when.matches(&r, from.Certified) {
+			continue
+		}
+		if to |= next.to; next.stop {
+			break
+		}
+	}
+	return to
+}
+
+func (t *Table) routesOf(host []byte) []int {
+	if t.byHost == nil {
+		return nil
+	}
+	folded := make([]byte, 0, 64)
+	for _, c := range host {
+		if 'A' <= c && c <= 'Z' {
+			c += 'a' - 'A'
+		}
+		folded = append(folded, c)
+	}
+	return t.byHost[string(folded)]
+}
+
 type route struct {
 	when *condition // nil for every record
 	to   Choice
 	stop bool
-}
-
-type condition struct {
-	severities, facilities record.Set
-	hosts, apps            []wildcard
-	message                *regexp.Regexp
-}
-
-func (c *condition) matches(r *record.Record) bool {
-	return c.severities.Selects(uint8(r.Severity)) && c.facilities.Selects(uint8(r.Facility)) &&
-		anyMatches(c.hosts, r.Host) && anyMatches(c.apps, r.App) && (c.message == nil || c.message.Match(r.Message))
-}
-
-// A wildcard is the pieces between the stars of a pattern such as "web-*". Letter case does not matter.
-type wildcard [][]byte
-
-func newWildcards(patterns []string) (wildcards []wildcard) {
-	for _, pattern := range patterns {
-		wildcards = append(wildcards, bytes.Split([]byte(strings.TrimSpace(pattern)), []byte("*")))
-	}
-	return wildcards
-}
-
-// anyMatches is true where there are no wildcards.
-func anyMatches(wildcards []wildcard, name []byte) bool {
-	for _, w := range wildcards {
-		if w.matches(name) {
-			return true
-		}
-	}
-	return len(wildcards) == 0
-}
-
-func (w wildcard) matches(name []byte) bool {
-	first, last := w[0], w[len(w)-1]
-	if len(w) == 1 {
-		return bytes.EqualFold(name, first)
-	}
-	end := len(name) - len(last)
-	if end < len(first) || !startsWith(name, first) || !startsWith(name[end:], last) {
-		return false
-	}
-	name = name[len(first):end]
-	for _, piece := range w[1 : len(w)-1] {
-		for !startsWith(name, piece) {
-			if len(name) == 0 {
-				return false
-			}
-			name = name[1:]
-		}
-		name = name[len(piece):]
-	}
-	return true
-}
-
-func startsWith(name, piece []byte) bool {
-	return len(name) >= len(piece) && bytes.EqualFold(name[:len(piece)], piece)
 }

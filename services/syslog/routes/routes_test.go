@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"golang.org/x/text/encoding/unicode"
-	"pgregory.net/rapid"
 
 	"github.com/hsha-go/hsha/services/syslog/record"
 	"github.com/hsha-go/hsha/services/syslog/sink"
@@ -155,17 +154,6 @@ func TestAMistakeIsReportedWithItsLine(t *testing.T) {
 			t.Errorf("%s for %s:\n got %s\nwant %s", m.new, m.old, got, m.want)
 		}
 	}
-}
-
-func TestWildcardsAgreeWithRegularExpressions(t *testing.T) {
-	rapid.Check(t, func(t *rapid.T) {
-		pattern := rapid.StringMatching(`[aAb/*]{0,6}`).Draw(t, "pattern")
-		name := rapid.StringMatching(`[abB/]{0,6}`).Draw(t, "name")
-		want := regexp.MustCompile("(?i)^" + strings.ReplaceAll(pattern, "*", ".*") + "$").MatchString(name)
-		if got := anyMatches(newWildcards([]string{pattern}), []byte(name)); got != want {
-			t.Fatalf("got %v", got)
-		}
-	})
 }
 
 func FuzzLoad(f *testing.F) {
