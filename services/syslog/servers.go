@@ -106,7 +106,7 @@ func Safeguard(server *hsha.Server) *hsha.Server {
 			*limit = max(*limit, 64<<10) // the server would refuse a larger datagram, not cut it
 		}
 	}
-	server.TLS = withoutTickets(server.TLS)
+	server.TLS = suitingGnuTLS(withoutTickets(server.TLS))
 	return server
 }
 
