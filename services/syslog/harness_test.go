@@ -42,18 +42,24 @@ type logServer struct {
 
 func start(t *testing.T, config syslog.Config, settings ...func(*hsha.Server)) *logServer {
 	t.Helper()
-	s := &logServer{t: t, grace: syslogtest.Patience}
+	s := &logServer{}
 	config.Logger = zerolog.New(&s.log)
 	var err error
 	s.Service, err = syslog.Open(t.Context(), config)
 	check(t, err)
+	return serve(t, s, settings...)
+}
+
+func serve(t *testing.T, s *logServer, settings ...func(*hsha.Server)) *logServer {
+	t.Helper()
+	s.t, s.grace = t, syslogtest.Patience
 	s.stream, s.packet, s.relp = s.NewStreamServer(), s.NewPacketServer(), s.NewRELPServer()
 	for _, server := range []*hsha.Server{s.stream, s.packet, s.relp} {
-		server.Logger = config.Logger
+		server.Logger = zerolog.New(&s.log).Level(zerolog.DebugLevel)
 		for _, set := range settings {
 			set(server)
 		}
-		check(t, syslog.Safeguard(server).Start())
+		check(t, server.Start())
 	}
 	var serving sync.WaitGroup
 	listen := func(server *hsha.Server) string {
@@ -161,6 +167,13 @@ func inFile(t *testing.T, path string) (entries []entry) {
 		}
 	}
 	return entries
+}
+
+func sizeOf(t *testing.T, path string) int {
+	t.Helper()
+	info, err := os.Stat(path)
+	check(t, err)
+	return int(info.Size())
 }
 
 func awaitFile(t *testing.T, path string, count int) (entries []entry) {

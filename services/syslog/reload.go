@@ -23,7 +23,8 @@ func (s *Service) openNewSinks(ctx context.Context, table *routes.Table) ([]sink
 			continue
 		}
 		var err error
-		if opened[i], err = sink.Open(ctx, wanted.Spec, s.config.Screen, s.config.Logger); err != nil {
+		log := s.config.Logger.With().Str("sink", wanted.Name).Logger()
+		if opened[i], err = sink.Open(ctx, wanted.Spec, s.config.Screen, log); err != nil {
 			for _, unused := range opened[:i] {
 				if unused != nil {
 					_ = unused.Close() // nothing was written to it
@@ -51,7 +52,7 @@ func (s *Service) switchTo(table *routes.Table, opened []sink.Sink) {
 			next.spools[i] = old.spools[namesake]
 			next.spools[i].Replace(opened[i])
 		default:
-			next.spools[i] = spool.Start(wanted.Name, opened[i], s.config.Logger)
+			next.spools[i] = spool.Start(wanted.Name, opened[i], &s.unparsed, s.config.Logger)
 		}
 	}
 	s.mu.Lock()

@@ -60,10 +60,7 @@ func TestReplacingAHungSinkRescuesItsRecords(t *testing.T) {
 }
 
 func TestADatagramIsKeptWhateverTheFrameLimit(t *testing.T) {
-	s, path := startWithFile(t, t.TempDir(), func(server *hsha.Server) {
-		server.Limits.MaxFrame = 100
-		syslog.Safeguard(server)
-	})
+	s, path := startWithFile(t, t.TempDir(), func(server *hsha.Server) { server.Limits.MaxFrame = 100 })
 	long := strings.Repeat("x", 1000)
 	send(t, s.dial("udp", s.udpAddr), "<13>app: "+long)
 	expectMessages(t, awaitFile(t, path, 1), long)

@@ -21,6 +21,7 @@ type sender struct {
 	peer      []byte
 	certified [][]byte
 	splitter  framing.Splitter
+	courier   spool.Courier
 	parcels   []spool.Parcel // a shipment's, kept for the next
 }
 
@@ -39,10 +40,13 @@ func senderOf(c *hsha.Conn) *sender {
 // A shipment sorts the messages of one request into a parcel for each sink. No reload completes until it is released.
 type shipment struct {
 	service *Service
+	from    *sender
 	origin  record.Origin
 	size    int
 	parcels []spool.Parcel // by sink
 	filled  routes.Choice
+
+	received, unrouted uint64
 }
 
 func (s *Service) newShipment(from *sender, size int) shipment {
@@ -50,10 +54,12 @@ func (s *Service) newShipment(from *sender, size int) shipment {
 	sinks := len(s.routing.spools)
 	from.parcels = slices.Grow(from.parcels[:0], sinks)[:sinks]
 	origin := record.Origin{Received: time.Now(), Peer: from.peer, Certified: from.certified}
-	return shipment{service: s, origin: origin, size: size, parcels: from.parcels}
+	return shipment{service: s, from: from, origin: origin, size: size, parcels: from.parcels}
 }
 
 func (s *shipment) release() {
+	s.service.received.Add(s.received)
+	s.service.unrouted.Add(s.unrouted)
 	clear(s.parcels)
 	s.service.mu.RUnlock()
 }
@@ -63,12 +69,16 @@ func (s *shipment) add(message framing.Message) {
 		return
 	}
 	to := s.service.routing.table.Route(message.Text, s.origin)
+	if s.received++; to == 0 {
+		s.unrouted++
+	}
 	for i := range each(to) {
 		// A sink that takes the first message tends to take them all.
 		if s.filled == 0 {
 			s.parcels[i].Reserve(s.size)
 		}
-		s.parcels[i].Add(message)
+		s.parcels[i].Sink = 1 << i
+		s.parcels[i].Add(message, uint64(to))
 	}
 	s.filled |= to
 }
@@ -76,16 +86,18 @@ func (s *shipment) add(message framing.Message) {
 // post hands the parcels to their sinks, and defers the answer until all have committed them. It returns the answer
 // for the handler to return, which sends it only if there was nothing to wait for.
 //
-// The end of ctx changes nothing: what has been received is stored, whatever became of its sender.
+// Without an answer the end of ctx changes nothing: what has been received is stored, whatever became of its sender.
 func (s *shipment) post(ctx context.Context, answer []byte) []byte {
 	if s.filled == 0 {
 		return answer
 	}
-	receipt := spool.NewReceipt(hsha.Defer(ctx), bytes.Clone(answer), bits.OnesCount64(uint64(s.filled)))
+	filled := s.parcels[:0]
 	for i := range each(s.filled) {
-		s.parcels[i].Origin, s.parcels[i].Receipt = s.origin, receipt
-		s.service.routing.spools[i].Post(s.parcels[i])
+		s.parcels[i].Origin, s.parcels[i].To = s.origin, s.service.routing.spools[i]
+		filled = append(filled, s.parcels[i])
 	}
+	request := spool.Request{Context: ctx, Reply: hsha.Defer(ctx), Answer: bytes.Clone(answer), Size: s.size}
+	s.from.courier.Post(request, filled)
 	return answer
 }
 

@@ -12,8 +12,10 @@ import (
 	"errors"
 	"io"
 	"os"
+	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -28,11 +30,12 @@ type Config struct {
 	Database string
 	// Routes is the path of a routes file.
 	Routes string
-	// Retain is how long databases keep a record, unless the routes file says otherwise. Zero means for ever.
+	// Retain is how long databases, and files that are named by a pattern, keep a record, unless the routes file says
+	// otherwise. Zero means for ever.
 	Retain time.Duration
 	// Screen is where the screen sink writes. The default is standard output.
 	Screen io.Writer
-	// Logger is told of failing sinks.
+	// Logger is told of failing sinks. The zero value writes warnings and errors to standard error.
 	Logger zerolog.Logger
 }
 
@@ -47,12 +50,17 @@ type Service struct {
 	// mu is held for reading from choosing a request's sinks until it is posted, so no spool retires in between.
 	mu      sync.RWMutex
 	routing routing
+
+	received, unparsed, unrouted atomic.Uint64
 }
 
 // Open reads the routes and opens their sinks.
 func Open(ctx context.Context, config Config) (*Service, error) {
 	if config.Screen == nil {
 		config.Screen = os.Stdout
+	}
+	if reflect.ValueOf(config.Logger).IsZero() {
+		config.Logger = zerolog.New(os.Stderr).Level(zerolog.WarnLevel).With().Timestamp().Logger()
 	}
 	s := &Service{config: config, routing: routing{table: &routes.Table{}}}
 	if err := s.Reload(ctx); err != nil {
@@ -81,21 +89,6 @@ func (s *Service) Reload(ctx context.Context) error {
 	}
 	s.switchTo(table, opened)
 	return nil
-}
-
-func (c *Config) table() (table *routes.Table, err error) {
-	table = &routes.Table{}
-	if c.Routes != "" {
-		if table, err = routes.Load(c.Routes, c.Retain); err != nil {
-			return nil, err
-		}
-	}
-	if c.Database != "" {
-		err = table.SendAll(routes.Database(c.Database, c.Retain))
-	} else if c.Routes == "" {
-		err = table.SendAll(routes.Screen)
-	}
-	return table, err
 }
 
 // Close waits until the sinks have committed all that they were given, and closes them. Call it after the servers'

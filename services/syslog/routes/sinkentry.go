@@ -3,10 +3,13 @@ package routes
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/hsha-go/hsha/services/syslog/record"
 	"github.com/hsha-go/hsha/services/syslog/sink"
@@ -18,6 +21,9 @@ type sinkEntry struct {
 	File, SQLite, Postgres string
 	Command                words
 	Format, Retain         string
+	Timeout                string
+	MaxSize                string `toml:"max-size"`
+	MaxFiles               *int   `toml:"max-files"`
 }
 
 // spec also returns the key that is at fault, or else the one that names the destination.
@@ -33,17 +39,47 @@ func (e *sinkEntry) spec(retain time.Duration) (spec sink.Spec, key string, err 
 	case format != "" && format != "text":
 		return spec, "format", fmt.Errorf("unknown format %q: want text or json", e.Format)
 	}
-	switch {
-	case e.Retain != "" && spec.Kind != sink.Database:
-		return spec, "retain", errors.New("only a database has retain; rotate a file and send SIGHUP")
-	case e.Retain != "":
-		if spec.Retain, err = record.ParseAge(e.Retain); err != nil {
-			return spec, "retain", err
-		}
-	case spec.Kind == sink.Database:
+	if spec.Kind.Expires() {
 		spec.Retain = retain
 	}
+	if faulty, err := e.limit(&spec); err != nil {
+		return spec, faulty, err
+	}
 	return spec, key, nil
+}
+
+// limit sets the limits that the entry gives, or returns the key at fault.
+func (e *sinkEntry) limit(spec *sink.Spec) (key string, err error) {
+	if e.Retain != "" {
+		if !spec.Kind.Expires() {
+			return "retain", errors.New("only a database has retain, or a file with placeholders such as {date}")
+		}
+		if spec.Retain, err = record.ParseAge(e.Retain); err != nil {
+			return "retain", err
+		}
+	}
+	if e.MaxSize != "" {
+		if spec.Kind != sink.Database || store.IsPostgres(spec.Target) {
+			return "max-size", errors.New("only an SQLite database has max-size")
+		}
+		size, err := humanize.ParseBytes(strings.TrimSpace(e.MaxSize))
+		// The library would read 1,5GB as 15 GB.
+		if err != nil || size < humanize.MiByte || size > math.MaxInt64 || strings.Contains(e.MaxSize, ",") {
+			return "max-size", fmt.Errorf("%q is not a size of at least 1MiB, such as 500MB or 20GiB", e.MaxSize)
+		}
+		spec.MaxSize = int64(size)
+	}
+	if e.MaxFiles != nil {
+		if spec.MaxFiles = *e.MaxFiles; spec.Kind != sink.Files || spec.MaxFiles < 1 {
+			return "max-files", errors.New("max-files is a positive number, for a file with placeholders such as {host}")
+		}
+	}
+	if e.Timeout != "" {
+		if spec.Timeout, err = record.ParseAge(e.Timeout); err == nil && (spec.Kind != sink.Command || spec.Timeout == 0) {
+			err = errors.New("timeout is a time above zero, for a command")
+		}
+	}
+	return "timeout", err
 }
 
 func (e *sinkEntry) destination() (spec sink.Spec, key string, err error) {
@@ -65,6 +101,11 @@ func (e *sinkEntry) destination() (spec sink.Spec, key string, err error) {
 		return spec, "", errors.New("give one of file, command, sqlite and postgres")
 	case len(given) > 1:
 		return spec, given[1], fmt.Errorf("give %s or %s, not both", given[0], given[1])
+	case spec.Kind == sink.File && sink.IsPattern(spec.Target):
+		spec.Kind = sink.Files
+		_, err = sink.ParsePattern(spec.Target)
+	case given[0] == "sqlite" && sink.IsPattern(spec.Target):
+		err = errors.New("only a file can have placeholders")
 	case given[0] == "postgres" && !store.IsPostgres(spec.Target):
 		err = errors.New("want a URL such as postgres://user@host/database")
 	case len(e.Command) == 1 && strings.Contains(spec.Target, " ") && !exists(spec.Target):

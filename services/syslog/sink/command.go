@@ -2,6 +2,7 @@ package sink
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,16 +19,20 @@ type commandSink struct {
 	lines
 	program string
 	args    []string
+	timeout time.Duration
 }
 
 func openCommand(spec Spec) (Sink, error) {
 	if _, err := exec.LookPath(spec.Target); err != nil {
 		return nil, err
 	}
-	return &commandSink{lines: newLines(spec.Format), program: spec.Target, args: spec.Args}, nil
+	timeout := cmp.Or(spec.Timeout, 30*time.Second)
+	return &commandSink{lines: newLines(spec.Format), program: spec.Target, args: spec.Args, timeout: timeout}, nil
 }
 
 func (s *commandSink) Commit(ctx context.Context, _ bool) error {
+	ctx, cancel := context.WithTimeout(ctx, s.timeout)
+	defer cancel()
 	var complaint firstBytes
 	cmd := exec.CommandContext(ctx, s.program, s.args...)
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(s.text), &complaint
@@ -37,6 +42,9 @@ func (s *commandSink) Commit(ctx context.Context, _ bool) error {
 	// A child that it leaves in the background may keep the pipes open.
 	cmd.WaitDelay = time.Second
 	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
+		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+			err = fmt.Errorf("killed at its timeout of %v", s.timeout)
+		}
 		if said := bytes.TrimSpace(complaint); len(said) > 0 {
 			return fmt.Errorf("run %s: %w: %s", s.program, err, plaintext.Append(nil, said))
 		}
@@ -46,8 +54,9 @@ func (s *commandSink) Commit(ctx context.Context, _ bool) error {
 	return nil
 }
 
-func (*commandSink) Reopen() error { return nil }
-func (*commandSink) Close() error  { return nil }
+func (*commandSink) Traits() Traits { return Traits{Acts: true} }
+func (*commandSink) Reopen() error  { return nil }
+func (*commandSink) Close() error   { return nil }
 
 // firstBytes keeps enough of what is written for an error message.
 type firstBytes []byte

@@ -8,14 +8,15 @@ import (
 	"syscall"
 )
 
-// fileSink appends lines to a file, or to a device or pipe.
+// fileSink appends lines to the file that has its name at that moment, or to a device or pipe.
 type fileSink struct {
 	lines
 	path string
 	file *os.File
 	info os.FileInfo
-	// torn says that the file ends inside a line that is not this batch's, as a crash or a full disk leaves it.
-	torn bool
+	// tidy says that our last append to this file succeeded, so it ends with a whole line.
+	tidy   bool
+	failed bool
 	// listed says that the file's name is known to be on disk.
 	listed bool
 }
@@ -31,7 +32,7 @@ func openFile(spec Spec) (Sink, error) {
 // Reopen keeps the old file if the new one cannot be opened.
 func (s *fileSink) Reopen() error {
 	// Without O_NONBLOCK, opening a pipe that has no reader would hang.
-	file, err := os.OpenFile(s.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0o640)
+	file, err := os.OpenFile(s.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE|syscall.O_NONBLOCK|syscall.O_NOCTTY, fileMode)
 	if err != nil {
 		return err
 	}
@@ -41,74 +42,62 @@ func (s *fileSink) Reopen() error {
 	}
 	if s.file != nil {
 		// The part of the batch that the old file took will be acknowledged with the rest.
-		if s.written > 0 && s.sync() != nil {
+		if s.written > 0 && s.info.Mode().IsRegular() && (removed(s.file) || s.file.Sync() != nil) {
 			s.written = 0
 		}
 		err = s.file.Close()
 	}
-	s.file, s.info, s.torn, s.listed = file, info, endsInsideLine(s.path, info), false
+	s.file, s.info, s.tidy, s.listed = file, info, false, false
 	s.rewindLine()
 	return err
 }
 
-func endsInsideLine(path string, info os.FileInfo) bool {
-	if !info.Mode().IsRegular() || info.Size() == 0 {
-		return false
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer func() { _ = file.Close() }()
-	var last [1]byte
-	_, err = file.ReadAt(last[:], info.Size()-1)
-	return err == nil && last[0] != '\n'
-}
-
 func (s *fileSink) Commit(_ context.Context, durable bool) error {
-	if s.torn {
-		if _, err := s.file.WriteString("\n"); err != nil {
-			return err
-		}
-		s.torn = false
+	size, err := s.follow()
+	if err == nil && s.info.Mode().IsRegular() {
+		err = appending{file: s.file, size: size, torn: s.torn(size), retry: s.failed, durable: durable}.run(&s.output)
+	} else if err == nil {
+		err = s.writeRest(s.file)
 	}
-	if s.written > 0 && s.emptied() {
-		s.written = 0
-	}
-	if err := s.writeRest(s.file); err != nil {
+	if s.failed, s.tidy = err != nil, err == nil; s.failed {
 		return err
 	}
-	if durable {
-		if err := s.sync(); err != nil {
-			// Linux marks the pages that it failed to write as clean, so syncing again would succeed and prove nothing.
-			s.written = 0
-			return err
-		}
+	if durable && !s.listed {
+		syncFolder(filepath.Dir(s.path))
+		s.listed = true
 	}
 	s.reset()
 	return nil
 }
 
-// emptied reports that the part of the batch already written is gone: truncating is how people mend a full disk.
-func (s *fileSink) emptied() bool {
-	info, err := s.file.Stat()
-	return err == nil && info.Mode().IsRegular() && info.Size() == 0
+// follow changes to a new file if the open one was moved or removed, and returns the size.
+// A moved file serves until a new one can be made.
+func (s *fileSink) follow() (size int64, err error) {
+	info, err := os.Stat(s.path)
+	if err == nil && os.SameFile(info, s.info) {
+		return info.Size(), nil
+	}
+	_ = os.MkdirAll(filepath.Dir(s.path), folderMode) // Reopen reports what is amiss
+	if err := s.Reopen(); err != nil && removed(s.file) {
+		return 0, err
+	}
+	if info, err = s.file.Stat(); err != nil {
+		return 0, err
+	}
+	return info.Size(), nil
 }
 
-func (s *fileSink) sync() error {
-	if !s.info.Mode().IsRegular() {
-		return nil
+func (s *fileSink) torn(size int64) bool {
+	if s.tidy {
+		return false
 	}
-	if err := s.file.Sync(); err != nil || s.listed {
-		return err
+	file, err := os.Open(s.path)
+	if err != nil {
+		return false
 	}
-	// A folder that we may not read, or whose file system cannot sync one, must not stop the logging.
-	if folder, err := os.Open(filepath.Dir(s.path)); err == nil {
-		_ = folder.Sync()
-		_ = folder.Close()
-	}
-	s.listed = true
-	return nil
+	defer func() { _ = file.Close() }()
+	return endsInsideLine(file, size)
 }
 
-func (s *fileSink) Close() error { return s.file.Close() }
+func (s *fileSink) Traits() Traits { return Traits{Keeps: s.info.Mode().IsRegular()} }
+func (s *fileSink) Close() error   { return s.file.Close() }

@@ -7,33 +7,46 @@ import (
 	"github.com/hsha-go/hsha/services/syslog/record"
 )
 
-// lines is a batch of formatted records. It knows how much has been written, so that a retry repeats nothing.
+// lines is a batch of formatted records for one destination.
 type lines struct {
 	formatter record.Formatter
-	text      []byte
-	written   int
+	output
 }
 
 func newLines(format record.Format) lines { return lines{formatter: record.Formatter{Format: format}} }
 
 func (l *lines) Add(r *record.Record) { l.text = l.formatter.Append(l.text, r) }
 
-func (l *lines) writeRest(w io.Writer) error {
-	if l.written == len(l.text) {
+func (l *lines) Discard() bool {
+	untouched := l.written == 0
+	if untouched {
+		l.reset()
+	}
+	return untouched
+}
+
+// output is text that knows how much of it has been written, so that a retry repeats nothing.
+type output struct {
+	text    []byte
+	written int
+}
+
+func (o *output) writeRest(w io.Writer) error {
+	if o.written == len(o.text) {
 		return nil
 	}
-	n, err := w.Write(l.text[l.written:])
-	l.written += n
+	n, err := w.Write(o.text[o.written:])
+	o.written += n
 	return err
 }
 
 // rewindLine takes back a line that was written in part.
-func (l *lines) rewindLine() { l.written = bytes.LastIndexByte(l.text[:l.written], '\n') + 1 }
+func (o *output) rewindLine() { o.written = bytes.LastIndexByte(o.text[:o.written], '\n') + 1 }
 
-func (l *lines) reset() {
+func (o *output) reset() {
 	const largestKept = 4 << 20
-	if cap(l.text) > largestKept {
-		l.text = nil
+	if cap(o.text) > largestKept {
+		o.text = nil
 	}
-	l.text, l.written = l.text[:0], 0
+	o.text, o.written = o.text[:0], 0
 }

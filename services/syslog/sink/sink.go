@@ -1,4 +1,4 @@
-// Package sink writes records to their destinations: the screen, a file, a command or a database.
+// Package sink writes records to their destinations: the screen, files, a command or a database.
 // A [Sink] belongs to one goroutine, and its methods block.
 package sink
 
@@ -23,10 +23,24 @@ type Sink interface {
 	// Commit delivers the batch. With durable set, a sink that can survive a power cut returns only once the batch
 	// would. After a failure the batch is kept, and Commit may be called again.
 	Commit(ctx context.Context, durable bool) error
+	// Discard drops the batch, unless some of it has been delivered or may have been. It does not block.
+	Discard() bool
 	// Reopen looks the destination up again, as a rotated file needs. The batch is kept.
 	Reopen() error
 	// Close releases the destination, and drops the batch.
 	Close() error
+	// Traits describes the sink as it was opened.
+	Traits() Traits
+}
+
+// Traits are what decides how a sink's failures are treated.
+type Traits struct {
+	// Keeps says that a committed record can be found again.
+	Keeps bool
+	// Acts says that even a failed commit may have had its effect, so it should not be repeated for ever.
+	Acts bool
+	// Down is why the destination could not be reached at first. The sink tries again when it has records.
+	Down error
 }
 
 // Kind is a type of sink.
@@ -36,36 +50,49 @@ type Kind string
 const (
 	Screen   Kind = "screen"
 	File     Kind = "file"
+	Files    Kind = "files"
 	Command  Kind = "command"
 	Database Kind = "database"
 )
 
+// Expires reports whether sinks of this kind heed [Spec.Retain].
+func (k Kind) Expires() bool { return k == Database || k == Files }
+
 // A Spec describes a sink.
 type Spec struct {
 	Kind Kind
-	// Target is a file's path, a database's path or URL, or a command's program.
+	// Target is a file's path or [Pattern], a database's path or URL, or a command's program.
 	Target string
 	// Args are a command's arguments.
 	Args []string
 	// Format is how a file or command gets its lines.
 	Format record.Format
-	// Retain is how long a database keeps a record. Zero means for ever.
+	// Retain is how long a database or a pattern's files keep a record. Zero means for ever.
 	Retain time.Duration
+	// MaxSize is the bytes past which SQLite forgets its oldest records. Zero means no limit.
+	MaxSize int64
+	// MaxFiles is how many files senders' names may make of a pattern, for each date. The default is 100,000.
+	MaxFiles int
+	// Timeout is how long a command may run. The default is 30 s.
+	Timeout time.Duration
 }
 
 // Equal reports whether two specs describe the same sink.
 func (s Spec) Equal(other Spec) bool {
 	return s.Kind == other.Kind && s.Target == other.Target && slices.Equal(s.Args, other.Args) &&
-		s.Format == other.Format && s.Retain == other.Retain
+		s.Format == other.Format && s.Retain == other.Retain && s.MaxSize == other.MaxSize &&
+		s.MaxFiles == other.MaxFiles && s.Timeout == other.Timeout
 }
 
-// Open opens the sink, and fails at once if the destination cannot be reached.
+// Open opens the sink, and fails at once unless the destination works or is a server that may come back.
 func Open(ctx context.Context, spec Spec, screen io.Writer, log zerolog.Logger) (Sink, error) {
 	switch spec.Kind {
 	case Screen:
 		return &screenSink{lines: newLines(record.ScreenFormat(screen)), screen: screen}, nil
 	case File:
 		return openFile(spec)
+	case Files:
+		return openFiles(ctx, spec, log)
 	case Command:
 		return openCommand(spec)
 	case Database:
@@ -87,8 +114,9 @@ func (s *screenSink) Commit(context.Context, bool) error {
 	return nil
 }
 
-func (*screenSink) Reopen() error { return nil }
-func (*screenSink) Close() error  { return nil }
+func (*screenSink) Traits() Traits { return Traits{} }
+func (*screenSink) Reopen() error  { return nil }
+func (*screenSink) Close() error   { return nil }
 
 // wholeLines writes in pieces that a pipe keeps whole, since other processes and the server's own log may share it.
 type wholeLines struct{ io.Writer }

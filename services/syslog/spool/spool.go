@@ -1,8 +1,8 @@
 // Package spool stands between the handlers and one sink. Handlers post parcels and return; the spool's own goroutine,
 // which alone uses the sink, commits all that waits as one batch and tries again until it succeeds.
 //
-// The queue needs no limit of its own. Each parcel's request stays open until its [Receipt] is complete, so the
-// server's limits pause the senders of a sink that falls behind.
+// Each parcel's request stays open until its sinks have committed it, so the server's limits pause the senders of a
+// sink that falls behind. A sink that fails holds a sender only for the records that would otherwise be nowhere.
 package spool
 
 import (
@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -21,34 +22,39 @@ import (
 // ErrClosed fails the requests whose parcels a spool gave up on, or got too late.
 var ErrClosed = errors.New("the log server stopped before the records were stored")
 
-// A batch ends with the parcel that reaches either limit.
-const (
-	batchRecords = 8192
-	batchBytes   = 1 << 20
-)
+var errAbandoned = errors.New("a sink is failing, and the records are left for their sender to repeat")
 
 const (
 	firstRetry = 50 * time.Millisecond
 	lastRetry  = 2 * time.Second
-	// reminder is how often a lasting failure is logged again.
-	reminder   = time.Minute
-	slowCommit = 5 * time.Second
+	// patience is how long a failing sink holds the senders of records that are stored elsewhere. It outlasts a
+	// database's restart, and ends well before a RELP sender repeats itself.
+	patience = 30 * time.Second
+	// repeatFor is how long a sink that acts on records is offered those that are stored elsewhere.
+	repeatFor = 10 * time.Second
+	// glance is how often the queue of a failing sink is looked through.
+	glance = 50 * time.Millisecond
 )
 
 // A Spool feeds one sink. Any goroutine may use it.
 type Spool struct {
 	name   string
-	log    zerolog.Logger
+	queue  queue
+	health health
+	// keeps and acts are the sink's traits.
+	keeps, acts atomic.Bool
+	unparsed    *atomic.Uint64
+
 	wake   chan struct{} // a parcel, an order or the end is waiting
 	retry  chan struct{} // an order is waiting, which may mend a failed sink
 	done   chan struct{}
 	giveUp context.CancelFunc
+	// watch runs lookAfter, since the spool's goroutine may be stuck in the sink.
+	watch *time.Timer
 
-	mu       sync.Mutex
-	waiting  []Parcel
-	unstored int // records that were posted and are not committed
-	closing  bool
-	orders   orders
+	mu        sync.Mutex
+	orders    orders
+	interrupt context.CancelFunc // ends the latest attempt
 
 	// These belong to the spool's goroutine until done is closed.
 	sink     sink.Sink
@@ -62,30 +68,55 @@ type orders struct {
 	replacement sink.Sink
 }
 
-// Start takes over the sink.
-func Start(name string, to sink.Sink, log zerolog.Logger) *Spool {
+// Start takes over the sink. The spool adds to unparsed the records whose headers it does not understand.
+func Start(name string, to sink.Sink, unparsed *atomic.Uint64, log zerolog.Logger) *Spool {
 	ctx, cancel := context.WithCancel(context.Background())
 	s := &Spool{
-		name: name, log: log.With().Str("sink", name).Logger(), sink: to, giveUp: cancel,
+		name: name, unparsed: unparsed, giveUp: cancel, interrupt: func() {},
 		wake: make(chan struct{}, 1), retry: make(chan struct{}, 1), done: make(chan struct{}),
 	}
+	// The burst is for a sink that fails and recovers by turns.
+	s.health.log = log.With().Str("sink", name).Logger().Sample(&zerolog.BurstSampler{Burst: 10, Period: reminder})
+	s.watch = time.AfterFunc(slowCommit, s.lookAfter)
+	s.adopt(to)
 	go s.run(ctx)
 	return s
 }
 
-// Post queues a parcel. It never blocks.
-func (s *Spool) Post(parcel Parcel) {
-	s.mu.Lock()
-	late := s.closing
-	if !late {
-		s.waiting = append(s.waiting, parcel)
-		s.unstored += parcel.count
+func (s *Spool) adopt(to sink.Sink) {
+	traits := to.Traits()
+	s.sink = to
+	s.keeps.Store(traits.Keeps)
+	s.acts.Store(traits.Acts)
+	if traits.Down != nil {
+		s.health.fail(traits.Down)
 	}
-	s.mu.Unlock()
-	if late {
-		parcel.Receipt.fail(ErrClosed)
+}
+
+func (s *Spool) post(parcel Parcel) {
+	if !s.queue.push(parcel) {
+		parcel.receipt.fail(ErrClosed)
 	}
 	signal(s.wake)
+}
+
+// Stats is one sink's account, in records.
+type Stats struct {
+	// Stored were committed, and Backlog wait for that.
+	Stored, Backlog uint64
+	// Dropped were given up while the sink was failing. Another sink has each of them.
+	Dropped uint64
+	// Failures counts the attempts that failed.
+	Failures uint64
+	// Failing says that the latest attempt failed, or has gone unanswered for five seconds.
+	Failing bool
+}
+
+// Stats never waits for the sink.
+func (s *Spool) Stats() Stats {
+	stats := s.queue.stats()
+	stats.Failures, stats.Failing = s.health.failures.Load(), s.health.failing.Load()
+	return stats
 }
 
 // Reopen has the sink reopened before its next commit.
@@ -110,9 +141,7 @@ func (s *Spool) order(change func(*orders)) {
 
 // Retire takes no more parcels, and has the sink closed once it has committed those that wait. It does not block.
 func (s *Spool) Retire() {
-	s.mu.Lock()
-	s.closing = true
-	s.mu.Unlock()
+	s.queue.close()
 	signal(s.wake)
 }
 
@@ -135,17 +164,17 @@ func (s *Spool) Close(ctx context.Context) error {
 	}
 	s.giveUp()
 	// A write to a stalled terminal or disk cannot be interrupted, so the goroutine may have to be left behind.
-	const patience = 500 * time.Millisecond
+	const lastWait = 500 * time.Millisecond
 	var err error
 	select {
 	case <-s.done:
 		err = s.closeErr
-	case <-time.After(patience):
+	case <-time.After(lastWait):
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.unstored > 0 {
-		err = errors.Join(fmt.Errorf("%d records were not stored", s.unstored), err)
+	stats := s.queue.stats()
+	s.health.tellDrops(stats.Dropped, true)
+	if stats.Backlog > 0 {
+		err = errors.Join(fmt.Errorf("%d records were not stored", stats.Backlog), err)
 	}
 	if err != nil {
 		return fmt.Errorf("sink %s: %w", s.name, err)
@@ -155,111 +184,119 @@ func (s *Spool) Close(ctx context.Context) error {
 
 func (s *Spool) run(ctx context.Context) {
 	defer close(s.done)
-	var parcels []Parcel
-	for closing := false; !closing; {
-		<-s.wake
-		s.mu.Lock()
-		parcels, s.waiting, closing = s.waiting, parcels[:0], s.closing
-		s.mu.Unlock()
+	defer s.watch.Stop()
+	for {
 		s.obey(nil)
-		for rest := parcels; len(rest) > 0; {
-			rest = rest[s.deliver(ctx, rest):]
+		switch batch, durable, ended := s.queue.nextBatch(); {
+		case ended:
+			s.closeErr = s.sink.Close()
+			return
+		case len(batch) == 0:
+			<-s.wake
+		default:
+			s.finishBatch(ctx.Err() == nil && s.commit(ctx, batch, durable))
 		}
 	}
-	s.closeErr = s.sink.Close()
 }
 
-// deliver commits one batch from the front of parcels, settles its receipts and returns its length.
-func (s *Spool) deliver(ctx context.Context, parcels []Parcel) int {
-	var length, records, size int
-	durable := false
-	for ; length < len(parcels) && records < batchRecords && size < batchBytes; length++ {
-		records += parcels[length].count
-		size += len(parcels[length].messages)
-		durable = durable || parcels[length].Receipt.answer != nil
-	}
-	batch := parcels[:length]
+func (s *Spool) finishBatch(committed bool) {
+	batch := s.queue.finishBatch(committed)
 	defer clear(batch)
-	if !s.commit(ctx, batch, durable) {
-		for i := range batch {
-			batch[i].Receipt.fail(ErrClosed)
-		}
-		return length
-	}
-	s.mu.Lock()
-	s.unstored -= records
-	s.mu.Unlock()
 	for i := range batch {
-		batch[i].recycle()
-		batch[i].Receipt.committed()
+		switch p := &batch[i]; {
+		case p.released:
+		case committed:
+			p.recycle()
+			p.receipt.committed(p.Sink, s.keeps.Load())
+		default:
+			p.receipt.fail(ErrClosed)
+		}
 	}
-	return length
 }
 
-// commit tries until it succeeds or ctx ends.
+// commit tries until nothing is left of the batch or ctx ends.
 func (s *Spool) commit(ctx context.Context, batch []Parcel, durable bool) bool {
-	if ctx.Err() != nil {
-		return false
-	}
-	s.fill(batch)
-	var reported time.Time
-	for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
-		err := s.attempt(ctx, batch, durable)
+	s.unparsed.Add(s.fill(batch))
+	for pause := firstRetry; len(batch) > 0; pause = min(2*pause, lastRetry) {
+		err := s.attempt(ctx, durable)
 		if err == nil {
-			if !reported.IsZero() {
-				s.log.Info().Msg("the sink works again")
+			s.watch.Stop()
+			if s.health.failing.Load() {
+				s.queue.relieve(false)
+				s.health.tellDrops(s.queue.stats().Dropped, true)
 			}
-			return true
+			s.health.succeed()
+			break
 		}
-		if ctx.Err() == nil && time.Since(reported) >= reminder {
-			reported = time.Now()
-			s.log.Error().Err(err).Msg("the sink failed; its records are kept and their senders wait while it is retried")
+		if ctx.Err() != nil {
+			return false
 		}
+		s.health.fail(err)
+		s.watch.Reset(0)
 		select {
 		case <-time.After(pause):
 		case <-s.retry:
 		case <-ctx.Done():
 			return false
 		}
+		s.obey(batch)
+		batch = s.thinBatch()
 	}
+	return true
 }
 
-// attempt commits once. Once that has proved slow, a replacement cuts it short, since the old sink may never answer.
-func (s *Spool) attempt(ctx context.Context, batch []Parcel, durable bool) error {
-	s.obey(batch)
+func (s *Spool) attempt(ctx context.Context, durable bool) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	finished := make(chan struct{})
-	watch := time.AfterFunc(slowCommit, func() {
-		s.log.Warn().Dur("for", slowCommit).Msg("the sink has not answered; its records are kept and their senders wait")
-		s.cancelIfReplaced(cancel, finished)
-	})
-	defer close(finished)
-	defer watch.Stop()
+	s.mu.Lock()
+	s.interrupt = cancel
+	s.mu.Unlock()
+	if s.health.begin(); s.health.failing.Load() {
+		s.watch.Reset(glance)
+	} else {
+		s.watch.Reset(slowCommit)
+	}
 	return s.sink.Commit(ctx, durable)
 }
 
-func (s *Spool) cancelIfReplaced(cancel func(), finished <-chan struct{}) {
-	for {
-		s.mu.Lock()
-		replaced := s.orders.replacement != nil
-		s.mu.Unlock()
-		if replaced {
-			cancel()
-			return
-		}
-		select {
-		case <-s.retry:
-		case <-finished:
-			return
-		}
+// thinBatch takes out of a failed batch what need not be tried again.
+func (s *Spool) thinBatch() []Parcel {
+	expired := func(p *Parcel) bool {
+		return s.acts.Load() && time.Since(p.Origin.Received) > repeatFor && p.storedElsewhere()
+	}
+	batch, discarded := s.queue.thinBatch(expired, s.sink.Discard)
+	if discarded {
+		s.fill(batch)
+		s.health.tellDrops(s.queue.stats().Dropped, false)
+	}
+	return batch
+}
+
+// lookAfter runs for as long as the sink is failing and has records.
+func (s *Spool) lookAfter() {
+	began := time.Now()
+	outage, refused := s.health.assess()
+	if !s.health.failing.Load() {
+		return
+	}
+	s.mu.Lock()
+	if s.orders.replacement != nil {
+		s.interrupt() // the old sink may never answer
+	}
+	s.mu.Unlock()
+	busy := s.queue.relieve(outage >= patience || refused && s.acts.Load())
+	s.health.tellDrops(s.queue.stats().Dropped, false)
+	if busy {
+		const restRatio = 20 // a long queue must not cost a core
+		s.watch.Reset(max(glance, restRatio*time.Since(began)))
 	}
 }
 
-func (s *Spool) fill(batch []Parcel) {
+func (s *Spool) fill(batch []Parcel) (unparsed uint64) {
 	for i := range batch {
-		batch[i].unpack(s.sink, &s.scratch)
+		unparsed += batch[i].unpack(s.sink, &s.scratch)
 	}
+	return unparsed
 }
 
 // obey carries out the waiting orders. The batch is what the sink has been given and has not committed.
@@ -270,7 +307,8 @@ func (s *Spool) obey(batch []Parcel) {
 	s.mu.Unlock()
 	if given.replacement != nil {
 		s.report(s.sink.Close(), "cannot close the replaced sink")
-		s.sink = given.replacement
+		s.health.reset()
+		s.adopt(given.replacement)
 		s.fill(batch)
 	}
 	if given.reopen {
@@ -280,7 +318,7 @@ func (s *Spool) obey(batch []Parcel) {
 
 func (s *Spool) report(err error, what string) {
 	if err != nil {
-		s.log.Error().Err(err).Msg(what)
+		s.health.log.Error().Err(err).Msg(what)
 	}
 }
 

@@ -4,13 +4,18 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"database/sql/driver"
+	"errors"
 	"fmt"
+	"io"
+	"net"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
-
-	"github.com/hsha-go/hsha/services/syslog/record"
 )
 
 type postgres struct{}
@@ -21,16 +26,27 @@ func openPostgres(url string) (*Store, error) {
 		return nil, err
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, 10*time.Second)
+	// PgBouncer's transaction mode would lose a statement that is prepared under a name.
+	if config.DefaultQueryExecMode == pgx.QueryExecModeCacheStatement {
+		config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
+	}
 	name := fmt.Sprintf("postgres://%s:%d/%s", config.Host, config.Port, config.Database)
 	return &Store{name: name, db: stdlib.OpenDB(*config), dialect: postgres{}}, nil
 }
 
-// takeTurn makes the servers that share a database write one at a time. Otherwise ids would become visible out of
-// order, and a follower would pass over the late ones. A server that vanishes in its turn loses it after a minute.
-// An acknowledgement promises that the record is on disk, so a database's habit of not waiting for that is overruled.
-var takeTurn = fmt.Sprintf(`SET LOCAL idle_in_transaction_session_timeout = '1min';
-	SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off';
-	SELECT pg_advisory_xact_lock(%d)`, applicationID)
+// IsOutage reports that an error came from a PostgreSQL server that is away or busy, and not from a wrong setting.
+func IsOutage(err error) bool {
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+		// A lost connection, a read-only spell, a lack of resources, and a start or stop.
+		return slices.ContainsFunc([]string{"08", "25", "53", "57"}, func(class string) bool {
+			return strings.HasPrefix(refusal.Code, class)
+		})
+	}
+	_, network := errors.AsType[*net.OpError](err)
+	_, lookup := errors.AsType[*net.DNSError](err)
+	return network || lookup || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		errors.Is(err, io.EOF) || errors.Is(err, driver.ErrBadConn) || errors.Is(err, pgconn.ErrConnClosed)
+}
 
 func (postgres) lockSchema(ctx context.Context, tx *sql.Tx) error {
 	// In another encoding some record would be refused, and retried for ever.
@@ -41,7 +57,9 @@ func (postgres) lockSchema(ctx context.Context, tx *sql.Tx) error {
 	if encoding != "UTF8" && encoding != "SQL_ASCII" {
 		return fmt.Errorf("its encoding is %s: create it with UTF8", encoding)
 	}
-	_, err := tx.ExecContext(ctx, takeTurn)
+	// A server that vanishes in its turn loses it after a minute. Inserts use the locks from applicationID up.
+	_, err := tx.ExecContext(ctx, fmt.Sprintf(
+		"SET LOCAL idle_in_transaction_session_timeout = '1min'; SELECT pg_advisory_xact_lock(%d)", applicationID-1))
 	return err
 }
 
@@ -56,27 +74,5 @@ func (postgres) version(ctx context.Context, tx *sql.Tx) (version int, err error
 }
 
 func (postgres) tune(context.Context, *sql.DB) error { return nil }
-
-func (d postgres) insert(ctx context.Context, db *sql.DB, records []record.Record) error {
-	conn, err := db.Conn(ctx)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = conn.Close() }()
-	var values []any
-	rows := pgx.CopyFromSlice(len(records), func(i int) ([]any, error) {
-		values = appendRow(values[:0], d, &records[i])
-		return values, nil
-	})
-	return conn.Raw(func(driver any) error {
-		return pgx.BeginFunc(ctx, driver.(*stdlib.Conn).Conn(), func(tx pgx.Tx) error {
-			if _, err := tx.Exec(ctx, takeTurn); err != nil {
-				return err
-			}
-			_, err := tx.CopyFrom(ctx, pgx.Identifier{"records"}, columns, rows)
-			return err
-		})
-	})
-}
 
 func (postgres) stamp(t time.Time) any { return t }

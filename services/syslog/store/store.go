@@ -5,6 +5,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -17,6 +18,8 @@ type Store struct {
 	name    string
 	db      *sql.DB
 	dialect dialect
+	files   *files
+	writer  writer // nil if the store is read-only
 }
 
 // A dialect is what differs between the databases. All other SQL is shared.
@@ -30,9 +33,21 @@ type dialect interface {
 	version(ctx context.Context, tx *sql.Tx) (int, error)
 	// tune makes the settings that stay with the database, once that is known to be ours.
 	tune(ctx context.Context, db *sql.DB) error
-	insert(ctx context.Context, db *sql.DB, records []record.Record) error
+	newWriter(ctx context.Context, s *Store) (writer, error)
 	// stamp is a time as the time columns hold it.
 	stamp(t time.Time) any
+}
+
+// A writer changes a database whose schema is up to date.
+type writer interface {
+	insert(ctx context.Context, records []record.Record) error
+	// delete runs a statement whose first parameter is the most rows to delete, which it may lower.
+	delete(ctx context.Context, statement string, most int, args ...any) (deleted int64, err error)
+	// size is the bytes in use, and shrink gives others back to the disk.
+	size() (int64, error)
+	shrink(ctx context.Context) error
+	settle() error
+	close() error
 }
 
 // IsPostgres reports whether a location is a PostgreSQL URL. Any other is the path of an SQLite file.
@@ -52,44 +67,47 @@ func open(ctx context.Context, location string, writable bool) (s *Store, err er
 	if IsPostgres(location) {
 		s, err = openPostgres(location)
 	} else {
+		if writable {
+			defer lockFolder(location)()
+		}
 		s, err = openSQLite(location, writable)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if err := s.prepareSchema(ctx, writable); err != nil {
-		_ = s.db.Close()
+	if err = s.prepareSchema(ctx, writable); err == nil && writable {
+		s.writer, err = s.dialect.newWriter(ctx, s)
+	}
+	if err != nil {
+		_ = s.Close()
 		return nil, s.named(err)
 	}
 	return s, nil
 }
 
-// Insert stores all of the records or none, in order. When it succeeds they are on disk.
+// Insert stores all of the records or none, in order. When it succeeds they are on disk. After an error that is not
+// [*Unconfirmed], they are not in the database.
 func (s *Store) Insert(ctx context.Context, records []record.Record) error {
-	return s.named(s.dialect.insert(ctx, s.db, records))
+	return s.named(s.writer.insert(ctx, records))
 }
 
-// Prune deletes the records that were received more than retain before now, and returns their number.
-func (s *Store) Prune(ctx context.Context, now time.Time, retain time.Duration) (total int64, err error) {
-	// Old records are at the front, so each step looks only there, and is short enough to let inserts through.
-	// Passing over the future keeps a spell with a wrong clock from blocking the front.
-	const step = `DELETE FROM records WHERE received < $1 AND id <=
-		(SELECT max(id) FROM (SELECT id FROM records WHERE received <= $2 ORDER BY id LIMIT 20000) AS front)`
-	for {
-		result, err := s.db.ExecContext(ctx, step, s.dialect.stamp(now.Add(-retain)), s.dialect.stamp(now))
-		if err != nil {
-			return total, s.named(err)
-		}
-		deleted, err := result.RowsAffected()
-		if deleted == 0 || err != nil {
-			return total, s.named(err)
-		}
-		total += deleted
+// Moved reports that the location no longer leads to this SQLite database.
+func (s *Store) Moved() bool { return s.files.moved() }
+
+// Removed reports that this SQLite database has no name at all, so what it holds ends with it.
+func (s *Store) Removed() bool { return s.files != nil && s.files.database.removed() }
+
+// Settle puts all that an SQLite database holds into its main file, wherever that is now.
+func (s *Store) Settle() error { return s.named(s.writer.settle()) }
+
+// Close closes the database, and leaves a moved one whole.
+func (s *Store) Close() (err error) {
+	if s.writer != nil {
+		err = s.writer.close()
 	}
+	defer s.files.close()
+	return s.named(errors.Join(err, s.db.Close()))
 }
-
-// Close closes the database.
-func (s *Store) Close() error { return s.named(s.db.Close()) }
 
 // named says which database failed, without its password.
 func (s *Store) named(err error) error {

@@ -57,6 +57,13 @@ func (d *Disk) Fill() {
 // Free gives back what Fill took.
 func (d *Disk) Free() { Check(d.t, os.Remove(d.ballast())) }
 
+// Used is the bytes that its files take.
+func (d *Disk) Used() int {
+	var status syscall.Statfs_t
+	Check(d.t, syscall.Statfs(d.Dir, &status))
+	return int(status.Blocks-status.Bfree) * int(status.Bsize)
+}
+
 func (d *Disk) ballast() string { return filepath.Join(d.Dir, "ballast") }
 
 // Check ends the test at an error.
