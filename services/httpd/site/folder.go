@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"os"
 	"path"
+	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -29,6 +31,9 @@ func (f folder) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // Open takes a clean path that starts with a slash.
 func (f folder) Open(name string) (http.File, error) {
+	if hidden(name) {
+		return nil, fs.ErrNotExist
+	}
 	root, err := os.OpenRoot(f.path)
 	if err != nil {
 		return nil, err
@@ -47,7 +52,31 @@ func (f folder) Open(name string) (http.File, error) {
 		_ = file.Close()
 		return nil, err
 	}
+	if info.IsDir() {
+		return directory{file, name}, nil
+	}
 	return file, nil
+}
+
+// hidden reports whether any name in a clean path starts with a dot, as .env and .git do.
+// RFC 8615 has /.well-known/ for what is meant to be found.
+func hidden(name string) bool {
+	const wellKnown = "/.well-known"
+	if strings.HasPrefix(name+"/", wellKnown+"/") {
+		name = name[len(wellKnown):]
+	}
+	return strings.Contains(name, "/.")
+}
+
+// A directory leaves hidden names out of its listing.
+type directory struct {
+	http.File
+	path string
+}
+
+func (d directory) Readdir(count int) ([]fs.FileInfo, error) {
+	entries, err := d.File.Readdir(count)
+	return slices.DeleteFunc(entries, func(e fs.FileInfo) bool { return hidden(path.Join(d.path, e.Name())) }), err
 }
 
 // forClient turns every fault of the path into "not found". http.FileServer would answer most of them with 500.

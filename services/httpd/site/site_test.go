@@ -98,6 +98,40 @@ func TestFilesAreServedWithNoWayOutOfTheFolder(t *testing.T) {
 	checkAll(t, root, exchanges)
 }
 
+func TestDotFilesAreNeitherServedNorListed(t *testing.T) {
+	root, files := t.TempDir(), fstest.MapFS{}
+	secrets := []string{
+		".env", ".git/config", "dir/.htpasswd", ".well-known/.env", "dir/.well-known/a", ".well-known-not/a",
+	}
+	for _, name := range append(secrets, "dir/a.b", ".well-known/acme-challenge/token") {
+		files[name] = &fstest.MapFile{Data: []byte("content")}
+	}
+	if err := os.CopyFS(root, files); err != nil {
+		t.Fatal(err)
+	}
+	const listing = "device-width\">\n<pre>\n"
+	exchanges := []exchange{
+		{"GET", "/.well-known/acme-challenge/token", "", http.StatusOK, "content"},
+		{"GET", "/dir/a.b", "", http.StatusOK, "content"},
+		{"GET", "/", "", http.StatusOK, listing + links(".well-known/", "dir/")},
+		{"GET", "/dir/", "", http.StatusOK, listing + links("a.b")},
+		{"GET", "/.well-known/", "", http.StatusOK, listing + links("acme-challenge/")},
+		{"POST", "/.env", "", http.StatusNotFound, ""},
+	}
+	for _, name := range append(secrets, "%2eenv", ".git", ".git/", ".well-known/../.env", "dir/..%2f.env") {
+		exchanges = append(exchanges, exchange{"GET", "/" + name, "", http.StatusNotFound, "not found"})
+	}
+	checkAll(t, root, exchanges)
+}
+
+// links is the end of a listing.
+func links(names ...string) (html string) {
+	for _, name := range names {
+		html += `<a href="` + name + `">` + name + "</a>\n"
+	}
+	return html + "</pre>"
+}
+
 func TestAReplacedFolderIsServedAtOnce(t *testing.T) {
 	root := t.TempDir() + "/public"
 	publish := func(text string) {
