@@ -158,8 +158,8 @@ func parseSteps(text string) (pattern Pattern, err error) {
 		case c == '|' || c == '{' || c == '^' && first || c == '$' && rest == "":
 			return nil, errRegexp
 		default:
-			if c == '\\' {
-				if rest == "" || isLetter(rest[0]) {
+			if c == '\\' && rest != "" {
+				if isLetter(rest[0]) {
 					return nil, errRegexp
 				}
 				c, rest = rest[0], rest[1:]

@@ -2,6 +2,7 @@ package routes
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -98,6 +99,21 @@ func TestRoutesOnExactHostsKeepTheirPlaceInTheOrder(t *testing.T) {
 	} {
 		if got := sinksFor(table, message); got != want {
 			t.Errorf("%q goes to %q, want %q", message, got, want)
+		}
+	}
+}
+
+func TestTheExampleOfConditionsDoesWhatItSays(t *testing.T) {
+	manual, err := os.ReadFile("../../../docs/records.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, text, _ := strings.Cut(string(manual), "```toml\n")
+	text, _, _ = strings.Cut(text, "```")
+	table, from := mustParse(t, text+"[[route]]\nhost = 'db1'\nto = 'screen'"), record.Origin{Peer: []byte("10.1.0.1")}
+	for host, want := range map[string]bool{"web01": true, "web07": false, "db1": false} {
+		if got := table.Route([]byte("<13>1 - "+host+" a - - - m"), from) != 0; got != want {
+			t.Errorf("%s gave %v", host, got)
 		}
 	}
 }

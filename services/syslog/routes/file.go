@@ -33,8 +33,8 @@ type routeEntry struct {
 	Stop                                                 bool
 }
 
-const knownKeys = "a [sink.NAME] takes file, command, sqlite, postgres, format and retain; " +
-	"a [[route]] takes severity, facility, host, app, peer, certificate, message, not-message, to and stop"
+const knownKeys = "a [sink.NAME] takes file, command, sqlite, postgres, format, retain, max-size, max-files " +
+	"and timeout; a [[route]] takes severity, facility, host, app, peer, certificate, message, not-message, to and stop"
 
 // words is a list of strings, or one string.
 type words []string

@@ -115,6 +115,9 @@ func (s *Store) Confirm(ctx context.Context, doubt *Unconfirmed) (stored bool, e
 		const row = "SELECT EXISTS (SELECT FROM records WHERE id = $1 AND received = $2)"
 		return conn.QueryRow(ctx, row, doubt.lastID, doubt.lastReceived).Scan(&stored)
 	})
+	if stored && err == nil {
+		err = s.forgetNames(ctx)
+	}
 	return stored, s.named(err)
 }
 

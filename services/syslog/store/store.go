@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/hsha-go/hsha/services/syslog/record"
@@ -20,6 +21,8 @@ type Store struct {
 	dialect dialect
 	files   *files
 	writer  writer // nil if the store is read-only
+
+	unindexed atomic.Int64 // the records stored since the search indexes were last seen to be complete
 }
 
 // A dialect is what differs between the databases. All other SQL is shared.
@@ -40,6 +43,7 @@ type dialect interface {
 
 // A writer changes a database whose schema is up to date.
 type writer interface {
+	upkeeper
 	insert(ctx context.Context, records []record.Record) error
 	// delete runs a statement whose first parameter is the most rows to delete, which it may lower.
 	delete(ctx context.Context, statement string, most int, args ...any) (deleted int64, err error)
@@ -82,13 +86,20 @@ func open(ctx context.Context, location string, writable bool) (s *Store, err er
 		_ = s.Close()
 		return nil, s.named(err)
 	}
+	if writable {
+		s.prepareIndexes(ctx)
+	}
 	return s, nil
 }
 
 // Insert stores all of the records or none, in order. When it succeeds they are on disk. After an error that is not
 // [*Unconfirmed], they are not in the database.
 func (s *Store) Insert(ctx context.Context, records []record.Record) error {
-	return s.named(s.writer.insert(ctx, records))
+	err := s.writer.insert(ctx, records)
+	if err == nil {
+		s.indexNames(ctx, len(records))
+	}
+	return s.named(err)
 }
 
 // Moved reports that the location no longer leads to this SQLite database.
