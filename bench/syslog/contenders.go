@@ -115,6 +115,11 @@ func (b *bench) queries(scratch string) (rows []contender, err error) {
 		{"-host", []string{"-host", "web17"}},
 		{"-app", []string{"-app", "postfix/*"}},
 		{"-text", []string{"-text", "took 123 ms"}},
+		{"-i -match", []string{"-i", "-match", `TOOK 123 ms\b`}},
+		{"-last 100 -host", []string{"-last", "100", "-host", "web17"}},
+		{"-last 100 -app", []string{"-last", "100", "-app", "sshd"}},
+		{"-last 100 of no such host", []string{"-last", "100", "-host", "absent"}},
+		{"-count host", []string{"-count", "host"}},
 	} {
 		rows = append(rows, contender{query.name, report.Ours, func() (report.Figures, error) {
 			began := time.Now()

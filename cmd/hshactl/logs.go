@@ -2,117 +2,119 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"os"
-	"strings"
+	"strconv"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/plaintext"
 	"github.com/hsha-go/hsha/services/syslog/record"
 	"github.com/hsha-go/hsha/services/syslog/store"
 )
 
-// followInterval is how often -follow looks for new records.
-const followInterval = 200 * time.Millisecond
+// logsOptions says which database to read, and how to show the matches.
+type logsOptions struct {
+	location              string
+	asJSON, follow, chart bool
+	last                  int // negative for all
+	countBy               []logField
+}
+
+func (o *logsOptions) declare(flags *flag.FlagSet) {
+	flags.StringVar(&o.location, "db", "", "the server's SQLite `file`, or its postgres:// URL (default $HSHA_DB)")
+	flags.BoolVar(&o.asJSON, "json", false, "print each record, count or bar as a line of JSON")
+	flags.BoolVar(&o.follow, "follow", false, "keep printing records as they arrive; with -last 0, only those")
+	flags.BoolVar(&o.chart, "chart", false, "draw the number of matches over time as bars")
+	o.last = -1
+	flags.Func("last", "only the last `N` matches", func(text string) (err error) {
+		if o.last, err = strconv.Atoi(text); err != nil || o.last < 0 {
+			return errors.New("want a number of records, such as 100")
+		}
+		return nil
+	})
+	flags.Func("count", "count the matches by these `fields`: "+logFieldNames(), func(text string) (err error) {
+		o.countBy, err = parseLogFields(text)
+		return err
+	})
+}
+
+func (o *logsOptions) check() error {
+	switch o.location = cmp.Or(o.location, os.Getenv("HSHA_DB")); {
+	case o.location == "":
+		return usagef("-db is required")
+	case o.follow && (o.chart || o.countBy != nil) || o.chart && o.countBy != nil:
+		return usagef("give only one of -follow, -count and -chart")
+	}
+	return nil
+}
 
 func runLogs(ctx context.Context, inv *invocation) error {
-	location := inv.flags.String("db", "", "the server's SQLite `file`, or its postgres:// URL (default $HSHA_DB)")
-	asJSON := inv.flags.Bool("json", false, "print each record as a line of JSON")
-	follow := inv.flags.Bool("follow", false, "keep printing records as they arrive")
-	query := declareLogFilters(inv.flags, time.Now())
+	var options logsOptions
+	var filters logFilters
+	options.declare(inv.flags)
+	filters.declare(inv.flags)
 	if err := inv.parse(); err != nil {
 		return err
 	}
-	if *location == "" {
-		*location = os.Getenv("HSHA_DB")
+	if err := options.check(); err != nil {
+		return err
 	}
-	if *location == "" {
-		return usagef("-db is required")
+	query, err := filters.query(time.Now())
+	if err != nil {
+		return usageError{err}
 	}
-	if !query.Until.IsZero() && query.Until.Before(query.Since) {
-		return usagef("-until is earlier than -since")
-	}
-	logs, err := store.OpenReadOnly(ctx, *location)
+	logs, err := store.OpenReadOnly(ctx, options.location)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = logs.Close() }()
+	cursor := logs.Find(query)
+	if options.last >= 0 {
+		if err := cursor.Tail(ctx, options.last); err != nil {
+			return err
+		}
+	}
 
+	out := bufio.NewWriterSize(inv.stdout, 64<<10)
+	switch {
+	case options.countBy != nil:
+		err = countLogs(ctx, cursor, options.countBy, options.asJSON, out)
+	case options.chart:
+		chart := newLogChart(query, time.Now())
+		if err = cursor.Read(ctx, chart.add); err == nil {
+			chart.print(out, options.asJSON, terminalWidth(inv.stdout))
+		}
+	default:
+		err = printLogs(ctx, inv, cursor, &options, out)
+	}
+	return cmp.Or(out.Flush(), err)
+}
+
+func printLogs(ctx context.Context, inv *invocation, cursor *store.Cursor, o *logsOptions, out *bufio.Writer) error {
 	formatter := record.Formatter{Format: record.ScreenFormat(inv.stdout)}
-	if *asJSON {
+	if o.asJSON {
 		formatter.Format = record.JSON
 	}
-	out := bufio.NewWriterSize(inv.stdout, 64<<10)
-	for cursor := logs.Find(*query); ; {
-		err := cursor.Read(ctx, func(r *record.Record) error {
-			_, err := out.Write(formatter.Append(out.AvailableBuffer(), r))
-			return err
-		})
-		if flushErr := out.Flush(); flushErr != nil {
-			return flushErr
-		}
-		if *follow && ctx.Err() != nil {
-			return nil
-		}
-		if err != nil || !*follow {
-			return err
-		}
-		time.Sleep(followInterval)
+	visit := func(r *record.Record) error {
+		_, err := out.Write(formatter.Append(out.AvailableBuffer(), r))
+		return err
 	}
-}
-
-func declareLogFilters(flags *flag.FlagSet, now time.Time) *store.Query {
-	var query store.Query
-	moment := func(name, usage string, into *time.Time) {
-		flags.Func(name, usage, func(text string) (err error) {
-			*into, err = parseMoment(text, now)
-			return err
-		})
+	if !o.follow {
+		return cursor.Read(ctx, visit)
 	}
-	set := func(name, usage string, into *record.Set, parse func([]string) (record.Set, error)) {
-		flags.Func(name, usage, func(text string) error {
-			more, err := parse(strings.Split(text, ","))
-			*into |= more
-			return err
-		})
-	}
-	names := func(name, usage string, into *[]string) {
-		flags.Func(name, usage, func(text string) error {
-			for pattern := range strings.SplitSeq(text, ",") {
-				*into = append(*into, strings.TrimSpace(pattern))
-			}
-			return nil
-		})
-	}
-	moment("since", "only records from this `time` on: an age such as 15m or 2d, or 2027-01-31 [14:30[:00]]", &query.Since)
-	moment("until", "only records before this `time`", &query.Until)
-	set("severity", "only this `level` and worse, such as warning; =warning for that alone",
-		&query.Severities, record.ParseSeverities)
-	set("facility", "only these `facilities`, such as auth,authpriv", &query.Facilities, record.ParseFacilities)
-	names("host", "only these `hosts`, such as 'web-*,db1'", &query.Hosts)
-	names("app", "only these `programs`, such as 'sshd,postfix/*'", &query.Apps)
-	flags.Func("text", "only messages that contain this `text` exactly", func(text string) error {
-		if query.Text != "" {
-			return errors.New("give -text once")
+	wasAway := false
+	return cursor.Follow(ctx, visit, func(away error) error {
+		err := out.Flush()
+		if away != nil && !wasAway {
+			fmt.Fprintf(inv.stderr, "hshactl logs: %s; waiting for it\n", plaintext.String(away.Error()))
+		} else if away == nil && wasAway {
+			fmt.Fprintln(inv.stderr, "hshactl logs: the database is back")
 		}
-		query.Text = text
-		return nil
+		wasAway = away != nil
+		return err
 	})
-	return &query
-}
-
-// parseMoment reads an age, or a time that is local unless it names a zone.
-func parseMoment(text string, now time.Time) (time.Time, error) {
-	if age, err := record.ParseAge(text); err == nil {
-		return now.Add(-age), nil
-	}
-	stamp := strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if moment, err := time.ParseInLocation(layout, stamp, now.Location()); err == nil {
-			return moment, nil
-		}
-	}
-	return time.Time{}, fmt.Errorf("want an age such as 15m or 2d, or a time such as %q", now.Format("2006-01-02 15:04"))
 }

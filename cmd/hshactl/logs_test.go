@@ -4,24 +4,12 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
-
-	"github.com/hsha-go/hsha/services/syslog/record"
-	"github.com/hsha-go/hsha/services/syslog/store"
-	"github.com/hsha-go/hsha/services/syslog/syslogtest"
 )
 
 func storeLogs(t *testing.T, messages ...string) (path string) {
 	t.Helper()
 	path = filepath.Join(t.TempDir(), "logs.db")
-	logs, err := store.Open(t.Context(), path)
-	syslogtest.Check(t, err)
-	records := make([]record.Record, len(messages))
-	for i, message := range messages {
-		records[i].Parse([]byte(message), record.Origin{Received: time.Now(), Peer: []byte("peer")})
-	}
-	syslogtest.Check(t, logs.Insert(t.Context(), records))
-	syslogtest.Check(t, logs.Close())
+	addLogs(t, path, messages...)
 	return path
 }
 
