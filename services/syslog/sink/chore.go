@@ -33,6 +33,6 @@ func (c *chore) stop() {
 	}
 }
 
-func expiryInterval(retain time.Duration) time.Duration {
-	return min(max(retain/10, time.Second), time.Minute)
+func expiryInterval(retain, longest time.Duration) time.Duration {
+	return min(max(retain/10, time.Second), longest)
 }

@@ -44,7 +44,7 @@ func (s *databaseSink) open(ctx context.Context) error {
 		return err
 	}
 	if s.store = opened; s.spec.Retain > 0 {
-		s.expiry.repeat(ctx, expiryInterval(s.spec.Retain), func(ctx context.Context) {
+		s.expiry.repeat(ctx, expiryInterval(s.spec.Retain, time.Minute), func(ctx context.Context) {
 			deleted, err := opened.Prune(ctx, time.Now(), s.spec.Retain)
 			s.reportDeletion(ctx, deleted, err)
 		})

@@ -58,7 +58,7 @@ func openFiles(ctx context.Context, spec Spec, log zerolog.Logger) (Sink, error)
 		return nil, err
 	}
 	if spec.Retain > 0 {
-		s.expiry.repeat(ctx, expiryInterval(spec.Retain), func(ctx context.Context) {
+		s.expiry.repeat(ctx, expiryInterval(spec.Retain, time.Hour), func(ctx context.Context) {
 			if err := s.tree.expire(ctx, time.Now().Add(-spec.Retain)); err != nil {
 				log.Error().Err(err).Msg("cannot delete old files")
 			}

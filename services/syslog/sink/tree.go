@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -86,8 +87,8 @@ func (t *tree) open(path, date string, limited bool) (file *os.File, size int64,
 
 // prepare makes way for a new file.
 func (t *tree) prepare(path, date string, limited bool) error {
-	// Other processes make and remove files too.
-	if date > t.countedDate || time.Since(t.counted) > time.Minute {
+	// Counting reads every folder, so files that have gone are looked for only when their places are needed.
+	if date > t.countedDate || t.count >= t.maxFiles && time.Since(t.counted) > time.Minute {
 		t.count, t.counted, t.countedDate = len(t.pattern.existing(date)), time.Now(), date
 	}
 	if limited && t.count >= t.maxFiles {
@@ -101,7 +102,7 @@ func (t *tree) prepare(path, date string, limited bool) error {
 }
 
 // foldersOf yields the folders of a path that have placeholders in theirs, the deepest first.
-func (t *tree) foldersOf(path string) func(yield func(string) bool) {
+func (t *tree) foldersOf(path string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		top := t.pattern.folder()
 		for folder := filepath.Dir(path); len(folder) >= len(top) && folder != top && yield(folder); {
@@ -142,7 +143,6 @@ func (t *tree) expireFile(path string, before time.Time) error {
 	if err := os.Remove(path); err != nil && !errors.Is(err, os.ErrNotExist) {
 		return err
 	}
-	t.counted = time.Time{}
 	for folder := range t.foldersOf(path) {
 		if syscall.Rmdir(folder) != nil {
 			break

@@ -277,6 +277,9 @@ func (s *Spool) lookAfter() {
 	began := time.Now()
 	outage, refused := s.health.assess()
 	if !s.health.failing.Load() {
+		if outage > 0 {
+			s.watch.Reset(slowCommit - outage) // this run was meant for an earlier attempt
+		}
 		return
 	}
 	s.mu.Lock()
