@@ -11,7 +11,8 @@ import (
 	"github.com/hsha-go/hsha/bench/report"
 )
 
-// In a configuration or command, {dir} is the trial's folder, {port} its port and {out} the file that gets the lines.
+// In a configuration or command, {dir} is the trial's folder, {port} its port and {out} the file that gets the lines,
+// unless they go to files in {dir}/hosts.
 const toFile = "[sink.out]\nfile = '{out}'\n"
 
 func (b *bench) hsha(listen, sink, conditions string) server {
@@ -24,7 +25,7 @@ func (b *bench) hsha(listen, sink, conditions string) server {
 }
 
 // rsyslog's tuned form has large batches and buffers, a queue that fits the cache, and one worker.
-func rsyslog(module string, tuned bool) server {
+func rsyslog(module string, tuned bool, destination string) server {
 	config, file := "", ""
 	if tuned {
 		config = `global(net.enableDNS="off")
@@ -34,7 +35,8 @@ func rsyslog(module string, tuned bool) server {
 	return server{
 		config: fmt.Sprintf(`%s
 			module(load=%[2]q) input(type=%[2]q address="127.0.0.1" port="{port}")
-			action(type="omfile" file="{out}" %s)`, config, module, file),
+			template(name="host" type="string" string="{dir}/hosts/%%hostname%%")
+			action(type="omfile" %s %s)`, config, module, destination, file),
 		command: []string{"rsyslogd", "-n", "-f", "{dir}/config", "-i", "{dir}/pid"},
 	}
 }
@@ -47,14 +49,20 @@ func (b *bench) lazily(relp bool) func() input {
 	return sync.OnceValue(func() input { return b.generate(relp) })
 }
 
-func (b *bench) rivals() []contender {
+// rivals write to one file, or to one for each host.
+func (b *bench) rivals(byHost bool) []contender {
+	sink, destination := toFile, `file="{out}"`
+	if byHost {
+		b.hosts = 200
+		sink, destination = "[sink.out]\nfile = '{dir}/hosts/{host}'\n", `dynaFile="host" dynaFileCacheSize="256"`
+	}
 	in := b.lazily(false)
 	return []contender{
-		b.intake("hsha", report.Ours, b.hsha("", toFile, ""), in),
-		b.intake("rsyslog imptcp, tuned", report.Peer, rsyslog("imptcp", true), in),
-		b.intake("rsyslog imptcp", report.Peer, rsyslog("imptcp", false), in),
-		b.intake("rsyslog imtcp, tuned", report.Peer, rsyslog("imtcp", true), in),
-		b.intake("rsyslog imtcp", report.Peer, rsyslog("imtcp", false), in),
+		b.intake("hsha", report.Ours, b.hsha("", sink, ""), in),
+		b.intake("rsyslog imptcp, tuned", report.Peer, rsyslog("imptcp", true, destination), in),
+		b.intake("rsyslog imptcp", report.Peer, rsyslog("imptcp", false, destination), in),
+		b.intake("rsyslog imtcp, tuned", report.Peer, rsyslog("imtcp", true, destination), in),
+		b.intake("rsyslog imtcp", report.Peer, rsyslog("imtcp", false, destination), in),
 	}
 }
 

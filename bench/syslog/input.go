@@ -19,7 +19,7 @@ var firstStamp = time.Now().Truncate(time.Hour).Add(-24 * time.Hour)
 // input is what each connection sends.
 type input [][]byte
 
-// generate makes records of about 130 bytes, half in each RFC's form, from 50 hosts.
+// generate makes records of about 130 bytes, half in each RFC's form.
 func (b *bench) generate(relp bool) input {
 	random := rand.New(rand.NewPCG(1, 2))
 	apps := []string{"sshd", "nginx", "cron", "postfix/smtpd", "kernel", "shop"}
@@ -30,7 +30,7 @@ func (b *bench) generate(relp bool) input {
 	for i := range b.records {
 		priority := 8*random.IntN(24) + 7 - min(random.IntN(8), random.IntN(8))
 		stamp := firstStamp.Add(time.Duration(i) * time.Millisecond)
-		host, app, pid := random.IntN(50), apps[random.IntN(len(apps))], random.IntN(32768)
+		host, app, pid := random.IntN(b.hosts), apps[random.IntN(len(apps))], random.IntN(32768)
 		if random.IntN(2) == 0 {
 			message = fmt.Appendf(message[:0], "<%d>%s web%d %s[%d]: ", priority, stamp.Format(time.Stamp), host, app, pid)
 		} else {

@@ -24,8 +24,8 @@ var (
 
 // A bench is the settings of one run.
 type bench struct {
-	records, conns, rounds int
-	bin, only, postgres    string
+	records, conns, rounds, hosts int
+	bin, only, postgres           string
 }
 
 // A contender is one row of a table.
@@ -36,8 +36,8 @@ type contender struct {
 }
 
 func main() {
-	var b bench
-	workload := flag.String("w", "rsyslog", "the `workload`: rsyslog, sinks or queries")
+	b := bench{hosts: 50}
+	workload := flag.String("w", "rsyslog", "the `workload`: rsyslog, files, sinks or queries")
 	flag.IntVar(&b.records, "records", 1_000_000, "records in a trial")
 	flag.IntVar(&b.conns, "conns", 4, "connections that share them")
 	flag.IntVar(&b.rounds, "rounds", 5, "trials of each row")
@@ -70,7 +70,9 @@ func (b *bench) run(workload string) error {
 	}
 	switch intake := []report.Metric{perCPUSecond, perSecond, peakMemory}; workload {
 	case "rsyslog":
-		return b.compare(workload, "TCP to a text file; each batch is written and none is synced.", intake, b.rivals())
+		return b.compare(workload, "TCP to a text file; each batch is written and none is synced.", intake, b.rivals(false))
+	case "files":
+		return b.compare(workload, "TCP to 200 text files, by host; none is synced.", intake, b.rivals(true))
 	case "sinks":
 		return b.compare(workload, "CPU time includes a command's, but not PostgreSQL's.", intake, b.sinks())
 	case "queries":
@@ -80,7 +82,7 @@ func (b *bench) run(workload string) error {
 		}
 		return b.compare(workload, "The whole run of hshactl logs.", []report.Metric{elapsed, printed}, queries)
 	}
-	return fmt.Errorf("unknown workload %q: want rsyslog, sinks or queries", workload)
+	return fmt.Errorf("unknown workload %q: want rsyslog, files, sinks or queries", workload)
 }
 
 // compare interleaves the contenders' trials and prints their table.

@@ -22,7 +22,7 @@ type server struct {
 	command []string
 	// prints says that the lines go to standard output.
 	prints bool
-	// reader, if set, is a command that prints what was stored. Otherwise the lines are in {out}.
+	// reader, if set, is a command that prints what was stored. Otherwise the lines are in files.
 	reader []string
 }
 
@@ -30,7 +30,8 @@ type server struct {
 type trial struct {
 	server
 	address string
-	out     *os.File
+	files   map[string]*os.File
+	lines   lineCount
 	expand  *strings.Replacer
 	log     bytes.Buffer
 }
@@ -42,12 +43,16 @@ func (s server) measure(in input, records int) (report.Figures, error) {
 		return nil, err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	t := trial{server: s}
+	t := trial{server: s, files: map[string]*os.File{}}
 	cmd, err := t.start(dir)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = t.out.Close() }()
+	defer func() {
+		for _, file := range t.files {
+			_ = file.Close()
+		}
+	}()
 	took, err := t.load(in, records)
 	peak, peakErr := peakKibibytes(cmd.Process.Pid)
 	if err := errors.Join(err, peakErr, cmd.Process.Signal(syscall.SIGTERM), cmd.Wait()); err != nil {
@@ -88,9 +93,6 @@ func (t *trial) start(dir string) (*exec.Cmd, error) {
 		return nil, err
 	}
 	defer func() { _ = screen.Close() }()
-	if t.out, err = os.Open(screen.Name()); err != nil {
-		return nil, err
-	}
 	argv := t.expandAll(t.command)
 	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Stderr, cmd.SysProcAttr = &t.log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
@@ -129,18 +131,37 @@ func (t *trial) load(in input, records int) (time.Duration, error) {
 		after, err := t.inDatabase()
 		return took, errors.Join(err, expectCount(after-before, records))
 	}
-	// The file's own time says when its last line was written, however long counting them takes.
-	sent := time.Now()
-	var lines lineCount
+	// The files' own times say when their last lines were written, however long counting them takes.
+	ended := time.Now()
 	err = poll(time.Minute, func() error {
-		_, err := io.Copy(&lines, t.out)
-		return errors.Join(err, expectCount(int(lines), records))
+		lines, written, err := t.inFiles()
+		if written.After(ended) {
+			ended = written
+		}
+		return errors.Join(err, expectCount(lines, records))
 	})
-	info, statErr := t.out.Stat()
-	if err != nil || statErr != nil {
-		return 0, errors.Join(err, statErr)
+	return ended.Sub(began), err
+}
+
+// inFiles counts the lines that have been written, and reads none twice.
+func (t *trial) inFiles() (lines int, written time.Time, err error) {
+	paths, _ := filepath.Glob(t.expand.Replace("{dir}/hosts/*"))
+	for _, path := range append(paths, t.expand.Replace("{out}")) {
+		if t.files[path] == nil {
+			if t.files[path], err = os.Open(path); err != nil {
+				return 0, written, err
+			}
+		}
+		_, err := io.Copy(&t.lines, t.files[path])
+		info, statErr := t.files[path].Stat()
+		if err != nil || statErr != nil {
+			return 0, written, errors.Join(err, statErr)
+		}
+		if info.ModTime().After(written) {
+			written = info.ModTime()
+		}
 	}
-	return max(sent.Sub(began), info.ModTime().Sub(began)), nil
+	return int(t.lines), written, nil
 }
 
 func (t *trial) inDatabase() (int, error) {
