@@ -47,33 +47,58 @@ func TestSyslogFromLogger(t *testing.T) {
 // startRsyslog runs an rsyslog that takes syslog on a unix socket, whose path it returns, and forwards it.
 func startRsyslog(t *testing.T, action string) (socket string) {
 	t.Helper()
+	r := newRsyslog(t, `module(load="omrelp") action(`+action+` action.resumeRetryCount="-1" action.resumeInterval="1")`)
+	r.start()
+	return r.socket
+}
+
+// An rsyslog applies its rules to what it gets on a unix socket, and to nothing else.
+type rsyslog struct {
+	t           *testing.T
+	dir, socket string
+	cmd         *exec.Cmd
+	log         lockedBuffer
+}
+
+func newRsyslog(t *testing.T, rules string) *rsyslog {
+	t.Helper()
 	needProgram(t, "rsyslogd")
 	if modules, _ := filepath.Glob("/usr/lib/*/rsyslog/omrelp.so"); len(modules) == 0 {
 		t.Skip("rsyslog-relp is not installed")
 	}
 	dir, err := os.MkdirTemp("", "rsyslog") // the test's own folder is too long for a socket
 	check(t, err)
-	socket, config := filepath.Join(dir, "socket"), filepath.Join(dir, "config")
-	check(t, os.WriteFile(config, fmt.Appendf(nil, `module(load="imptcp") module(load="omrelp")
-		input(type="imptcp" path=%q ruleset="forward")
-		ruleset(name="forward") { action(%s action.resumeRetryCount="-1" action.resumeInterval="1") }
-		action(type="omfile" file="/dev/null")`, socket, action), 0o600))
-	cmd := exec.CommandContext(t.Context(), "rsyslogd", "-n", "-f", config, "-i", filepath.Join(dir, "pid"))
-	var log lockedBuffer
-	cmd.Stdout, cmd.Stderr = &log, &log
-	check(t, cmd.Start())
+	r := &rsyslog{t: t, dir: dir, socket: "unix:" + dir + "/socket"}
+	check(t, os.WriteFile(dir+"/config", fmt.Appendf(nil, `global(workDirectory="%[1]s")
+		module(load="imptcp") input(type="imptcp" path="%[1]s/socket" unlink="on")
+		if $inputname != "imptcp" then stop
+		%[2]s`, dir, rules), 0o600))
 	t.Cleanup(func() {
-		_ = cmd.Wait() // it is killed as the test ends
+		if r.cmd != nil {
+			_ = r.cmd.Wait() // it is killed as the test ends
+		}
 		check(t, os.RemoveAll(dir))
 		if t.Failed() {
-			t.Logf("rsyslogd: %s", &log)
+			t.Logf("rsyslogd: %s", &r.log)
 		}
 	})
-	eventually(t, "rsyslog listens", func() bool {
-		conn, err := net.Dial("unix", socket)
+	return r
+}
+
+func (r *rsyslog) start() {
+	r.t.Helper()
+	r.cmd = exec.CommandContext(r.t.Context(), "rsyslogd", "-n", "-f", r.dir+"/config", "-i", r.dir+"/pid")
+	r.cmd.Stdout, r.cmd.Stderr = &r.log, &r.log
+	check(r.t, r.cmd.Start())
+	eventually(r.t, "rsyslog listens", func() bool {
+		conn, err := net.Dial("unix", r.dir+"/socket")
 		return err == nil && conn.Close() == nil
 	})
-	return "unix:" + socket
+}
+
+func (r *rsyslog) stop() {
+	check(r.t, r.cmd.Process.Signal(syscall.SIGTERM))
+	check(r.t, r.cmd.Wait())
 }
 
 func sendNumbered(t *testing.T, address string, from, to int) {
@@ -84,7 +109,7 @@ func sendNumbered(t *testing.T, address string, from, to int) {
 
 func TestSyslogFromRsyslog(t *testing.T) {
 	const modern = ` template="RSYSLOG_SyslogProtocol23Format"`
-	const advised = ` template="RSYSLOG_ForwardFormat" windowSize="4096"`
+	const wide = ` template="RSYSLOG_ForwardFormat" windowSize="4096"`
 	for name, c := range map[string]struct {
 		kind, action string
 		count        int
@@ -93,7 +118,7 @@ func TestSyslogFromRsyslog(t *testing.T) {
 		"omfwd over TCP":    {"tcp", `type="omfwd" protocol="tcp"`, 5000},
 		"omfwd with counts": {"tcp", `type="omfwd" protocol="tcp" TCP_Framing="octet-counted"` + modern, 5000},
 		"omrelp":            {"relp", `type="omrelp"`, 300},
-		"omrelp as advised": {"relp", `type="omrelp"` + advised, 5000},
+		"omrelp, wide":      {"relp", `type="omrelp"` + wide, 5000},
 	} {
 		t.Run(name, func(t *testing.T) {
 			db := filepath.Join(t.TempDir(), "logs.db")

@@ -22,6 +22,7 @@ import (
 type syslogRecord struct {
 	Time, Received                         time.Time
 	Host, App, Facility, Severity, Message string
+	PID, MsgID, Data                       string
 }
 
 // startSyslog listens with each transport.
