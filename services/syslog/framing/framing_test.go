@@ -258,9 +258,11 @@ func BenchmarkStreamByteByByte(b *testing.B) {
 	for _, size := range []int{100_000, 1_000_000} {
 		b.Run(fmt.Sprint(size), func(b *testing.B) {
 			input := count("<1>a") + fmt.Sprintf("%d %s\n", size, strings.Repeat("x", size))
-			b.SetBytes(int64(size))
+			lines := "<1>a\x00<1>" + strings.Repeat("x", size/2) + "\x00<1>a\nb\x00<1>" + strings.Repeat("x\n", size/4) + "\x00"
+			b.SetBytes(int64(2 * size))
 			for b.Loop() {
 				streamMessages(b, input, 1, 1<<20, false)
+				streamMessages(b, lines, 1, 1<<20, false)
 			}
 		})
 	}

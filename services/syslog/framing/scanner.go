@@ -18,8 +18,13 @@ const (
 type extent struct {
 	start, length int // of the text
 	size          int // with the framing
-	complete      bool
-	shows         habit
+	ending
+}
+
+// An ending is apart because the compiler keeps a struct in registers only up to four fields, which halves the cost.
+type ending struct {
+	complete bool
+	shows    habit
 }
 
 func (e extent) counted() bool { return e.start > 0 }
@@ -49,9 +54,8 @@ func (s *scanner) locate(data []byte, seen int) extent {
 		}
 		return locateLine(data, seen)
 	}
-	start := digits + 1
-	byCount := extent{start: start, length: length, size: start + length, shows: counts}
-	byCount.complete = byCount.size <= len(data)
+	start, size := digits+1, digits+1+length
+	byCount := extent{start: start, length: length, size: size, ending: ending{size <= len(data), counts}}
 	if startsWithPriority(data[start:min(byCount.size, len(data))]) {
 		return byCount
 	}
@@ -86,7 +90,7 @@ func (s *scanner) locateLines(data []byte, seen int) extent {
 
 func endedByNUL(framed []byte) extent {
 	text := bytes.TrimSuffix(Whole(framed).Text, []byte{'\r'})
-	found := extent{length: len(text), size: len(framed), complete: true, shows: endsWithNUL}
+	found := extent{length: len(text), size: len(framed), ending: ending{true, endsWithNUL}}
 	if bytes.IndexByte(text, '\n') >= 0 {
 		found.shows = endsSeveralLinesWithNUL
 	}
@@ -129,7 +133,7 @@ func continuesPriority(text []byte) bool {
 }
 
 func locateLine(data []byte, seen int) extent {
-	line := extent{length: len(data), size: len(data), shows: endsLines}
+	line := extent{length: len(data), size: len(data), ending: ending{false, endsLines}}
 	if at := indexTerminator(data[seen:]); at >= 0 {
 		line.length, line.size, line.complete = seen+at, seen+at+1, true
 		if data[seen+at] == 0 {

@@ -32,6 +32,17 @@ func TestSearches(t *testing.T) {
 	})
 }
 
+func TestAReaderNeedsNoRightToTheListOfNames(t *testing.T) {
+	location := syslogtest.NewPostgres(t).URL
+	records := parseAll(noon, append([]string{"<13>1 - rare a - - - m"}, numbered("n", 0, spanIDs)...)...)
+	check(t, mustOpen(t, location).Insert(t.Context(), records))
+	execute(t, "pgx", location, "CREATE ROLE reader LOGIN; GRANT SELECT ON records, records_schema TO reader")
+	reader, err := OpenReadOnly(t.Context(), strings.Replace(location, "hsha@", "reader@", 1))
+	check(t, err)
+	defer func() { check(t, reader.Close()) }()
+	expectTail(t, reader, Query{Hosts: []string{"rare"}}, 5, records[0])
+}
+
 func TestARecordThatIsCommittedLateIsFoundByItsHost(t *testing.T) {
 	location := syslogtest.NewPostgres(t).URL
 	s, records := mustOpen(t, location), parseAll(noon, numbered("n", 0, spanIDs)...)
