@@ -58,7 +58,7 @@ linters:
           allow:
             - github.com/hsha-go/hsha/internal/linuxonly
         reactor:
-          files: ["**/io/reactor/*.go", "**/io/uring/*.go", "!$test"]
+          files: ["**/io/reactor/*.go", "**/io/internal/uring/*.go", "!$test"]
           list-mode: lax
           deny: *module
           allow:
@@ -76,6 +76,8 @@ linters:
             - github.com/hsha-go/hsha/codec
             - github.com/hsha-go/hsha/internal/buffer
             - github.com/hsha-go/hsha/internal/fifo
+            - github.com/hsha-go/hsha/internal/guard
+            - github.com/hsha-go/hsha/internal/memory
         workers:
           files: ["**/workers/*.go", "!$test"]
           list-mode: lax
@@ -84,9 +86,21 @@ linters:
             - github.com/hsha-go/hsha/codec
             - github.com/hsha-go/hsha/internal/buffer
             - github.com/hsha-go/hsha/internal/fifo
-            - github.com/hsha-go/hsha/internal/linuxonly
+            - github.com/hsha-go/hsha/internal/guard
+            - github.com/hsha-go/hsha/internal/memory
             - github.com/hsha-go/hsha/session
             - github.com/hsha-go/hsha/wake
+        drivers:
+          files: ["**/io/internal/driver/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/hsha-go/hsha/codec
+            - github.com/hsha-go/hsha/internal/
+            - github.com/hsha-go/hsha/io/internal/uring
+            - github.com/hsha-go/hsha/io/poller
+            - github.com/hsha-go/hsha/io/reactor
+            - github.com/hsha-go/hsha/io/socket
         transport:
           files: ["**/io/transport/*.go", "!$test"]
           list-mode: lax

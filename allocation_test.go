@@ -10,11 +10,8 @@ import (
 )
 
 // The race detector makes sync.Pool drop what it is given, so this cannot hold under it.
-func TestRequestsAllocateNothing(t *testing.T) {
+func TestRequestsAllocateOnlySlabsOfContexts(t *testing.T) {
 	onEachModelAlone(t, func(t *testing.T, f *fixture) {
-		if f.model.tls {
-			f.model.tls, f.TLS, f.clientTLS = false, nil, nil // the client's crypto/tls would be counted too
-		}
 		f.Handler = echo
 		f.start()
 		c := f.dial()
@@ -33,8 +30,12 @@ func TestRequestsAllocateNothing(t *testing.T) {
 				check(t, err)
 			}
 			runtime.ReadMemStats(&after)
-			// A few remain: a context every second, and buffers that another P's cache holds.
-			if count := after.Mallocs - before.Mallocs; count > rounds/4 {
+			// One slab serves 64 requests, or 64 jobs. The rest is buffers that another P's cache holds.
+			allowed := uint64(rounds*(depth+1)/56 + rounds/4)
+			if f.model.tls { // crypto/tls allocates for each read of a record, and the client may need two
+				allowed += uint64(3 * rounds * (len(requests)/16384 + 1))
+			}
+			if count := after.Mallocs - before.Mallocs; count > allowed {
 				t.Errorf("%d allocations in %d rounds of %d requests", count, rounds, depth)
 			}
 		}

@@ -22,102 +22,144 @@ import (
 // largestFrame is what MaxFrame's Off means: offsets within a frame take 32 bits.
 const largestFrame = math.MaxInt32 - codec.MaxOverhead
 
-// config checks the settings and gives them to the engine in its own terms.
-func (s *Server) config() (transport.Config, error) {
-	limits, err := s.Limits.Resolved()
-	if err = cmp.Or(s.check(), err); err != nil {
-		return transport.Config{}, err
-	}
-	config := transport.Config{
-		Service:     s.service(limits),
-		Workers:     cmp.Or(s.Workers, DefaultWorkers),
-		Reactors:    max(s.Reactors, 1),
-		HashBalance: s.Balance == Hash,
-		Poller:      string(cmp.Or(s.Poller, Epoll)),
-		MaxConns:    sizeOr(limits.MaxConns, math.MaxInt),
-		MaxMemory:   sizeOr(limits.MaxMemory, math.MaxInt),
-		CancelAtEOF: s.CancelAtEOF,
-		TLS:         s.TLS,
-		ProxyFrom:   s.ProxyFrom,
-		Logger:      s.Logger,
-	}
-	config.Session = session.Config{
-		Codec:        config.Service.Codec,
-		MaxFrame:     min(sizeOr(limits.MaxFrame, config.MaxMemory/framesPerMemory), largestFrame),
-		MaxPending:   sizeOr(limits.MaxPending, math.MaxInt),
-		Parallel:     max(s.Parallel, 1),
-		Inline:       s.Inline,
-		OneWay:       s.OneWay,
-		ExactArrival: limits.MaxQueueWait != Off,
-		IdleTimeout:  timeout(limits.IdleTimeout),
-		ReadTimeout:  timeout(limits.ReadTimeout),
-		WriteTimeout: timeout(limits.WriteTimeout),
-	}
-	if reflect.ValueOf(s.Logger).IsZero() {
-		config.Logger = zerolog.New(os.Stderr).Level(zerolog.WarnLevel).With().Timestamp().Logger()
-	}
-	if procs := config.Workers + config.Reactors + 1; s.ReserveProcs && runtime.GOMAXPROCS(0) < procs {
-		runtime.GOMAXPROCS(procs)
-	}
-	return config, nil
-}
+// The engine has one way to say that a limit is off: the largest value.
 
-func sizeOr(limit, whenOff int) int {
+func size(limit int) int {
 	if limit == Off {
-		return whenOff
+		return math.MaxInt
 	}
 	return limit
 }
 
-func timeout(limit time.Duration) time.Duration { return max(limit, 0) }
+func timeout(limit time.Duration) time.Duration {
+	if limit == Off {
+		return session.Never
+	}
+	return limit
+}
+
+// prepare checks the settings, and returns the limits that are in force.
+func (s *Server) prepare() (Limits, error) {
+	if s.Prepare != nil {
+		if err := s.Prepare(s); err != nil {
+			return Limits{}, err
+		}
+	}
+	limits := s.Limits
+	if s.Host != nil {
+		limits.MaxMemory = s.Host.limits.MaxMemory
+	}
+	if s.TLS != nil {
+		limits.MaxConns = cmp.Or(limits.MaxConns, defaultMaxConns(tlsConnMemory))
+	}
+	limits, err := limits.Resolved()
+	return limits, cmp.Or(s.check(), err)
+}
 
 func (s *Server) check() error {
 	switch {
 	case s.Handler == nil:
 		return errors.New("hsha: Server.Handler is nil")
-	case s.Workers < 0 || s.Parallel < 0 || s.Reactors < 0:
+	case s.Workers < Off || s.Parallel < 0 || s.Reactors < 0:
 		return errors.New("hsha: Server.Workers, Parallel and Reactors cannot be negative")
 	case s.Inline && (s.Parallel > 1 || s.ReserveProcs):
 		return errors.New("hsha: Server.Parallel and ReserveProcs need the pool, which Inline does without")
+	case s.Workers == Off && s.ReserveProcs:
+		return errors.New("hsha: Server.ReserveProcs needs a number of Workers")
 	case s.Balance != "" && s.Balance != RoundRobin && s.Balance != Hash:
 		return fmt.Errorf("hsha: Server.Balance is %q: want %s or %s", s.Balance, RoundRobin, Hash)
 	case s.TLS != nil && len(s.TLS.Certificates) == 0 && s.TLS.GetCertificate == nil && s.TLS.GetConfigForClient == nil:
 		return errors.New("hsha: Server.TLS has no certificate")
+	case hidesStateful(s.Codec):
+		return fmt.Errorf("hsha: Server.Codec, a %T, embeds a Stateful codec and hides its NewDecoder: use codec.Wrap",
+			s.Codec)
 	}
 	return nil
 }
 
-func outer(c workers.Conn) *Conn { return (*Conn)(c.(*transport.Conn)) }
-
-// service adapts the user's functions to the engine, which cannot name Conn.
-func (s *Server) service(limits Limits) workers.Service {
-	const streamWindow = 512 << 10
-	handler := s.Handler
-	service := workers.Service{
-		Handler: func(ctx context.Context, c workers.Conn, request, reply []byte) ([]byte, error) {
-			return handler(ctx, outer(c), request, reply)
-		},
-		Codec:          s.Codec,
-		RequestTimeout: timeout(limits.RequestTimeout),
-		MaxQueueWait:   timeout(limits.MaxQueueWait),
-		StreamWindow:   min(streamWindow, sizeOr(limits.MaxPending, math.MaxInt)/2+1),
+// hidesStateful finds the codec whose connections would all share the state of the one that it embeds.
+func hidesStateful(c codec.Codec) bool {
+	v := reflect.Indirect(reflect.ValueOf(c))
+	if _, stateful := c.(codec.Stateful); stateful || v.Kind() != reflect.Struct {
+		return false
 	}
-	if s.Codec == nil {
-		service.Codec = codec.Lines()
-	}
-	if s.OnOpen != nil {
-		service.OnOpen = func(ctx context.Context, c workers.Conn) error { return s.OnOpen(ctx, outer(c)) }
-	}
-	if s.OnDrain != nil {
-		service.OnDrain = func(ctx context.Context, c workers.Conn) { s.OnDrain(ctx, outer(c)) }
-	}
-	if s.OnClose != nil {
-		service.OnClose = func(c workers.Conn, cause error) { s.OnClose(outer(c), cause) }
-	}
-	if s.OnError != nil {
-		service.OnError = func(c workers.Conn, err error, request, reply []byte) ([]byte, bool) {
-			return s.OnError(outer(c), err, request, reply)
+	for field, value := range v.Fields() {
+		if field.Anonymous && field.IsExported() {
+			inner, _ := value.Interface().(codec.Codec)
+			if _, stateful := inner.(codec.Stateful); stateful || hidesStateful(inner) {
+				return true
+			}
 		}
 	}
-	return service
+	return false
+}
+
+func (s *Server) engineConfig(limits Limits) transport.Config {
+	config := transport.Config{
+		Workers:       size(cmp.Or(s.Workers, DefaultWorkers)),
+		Reactors:      max(s.Reactors, 1),
+		HashBalance:   s.Balance == Hash,
+		Poller:        string(cmp.Or(s.Poller, Epoll)),
+		MaxConns:      size(limits.MaxConns),
+		MaxConnsPerIP: size(limits.MaxConnsPerIP),
+		MaxMemory:     size(limits.MaxMemory),
+		Logger:        s.Logger,
+	}
+	if reflect.ValueOf(s.Logger).IsZero() {
+		config.Logger = zerolog.New(os.Stderr).Level(zerolog.WarnLevel).With().Timestamp().Logger()
+	}
+	if s.ReserveProcs {
+		runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), config.Workers+config.Reactors+1))
+	}
+	return config
+}
+
+func (s *Server) newProtocol(limits Limits) *transport.Protocol {
+	p := &transport.Protocol{
+		TLS: s.TLS, ProxyFrom: s.ProxyFrom, CancelAtEOF: s.CancelAtEOF, LogPayloads: s.LogPayloads, OnShutdown: s.OnShutdown,
+	}
+	p.Config = session.Config{
+		Codec:          s.Codec,
+		MaxFrame:       min(size(limits.MaxFrame), size(limits.MaxMemory)/framesPerMemory, largestFrame),
+		MaxPending:     min(size(limits.MaxPending), math.MaxInt/4),
+		Parallel:       max(s.Parallel, 1),
+		Inline:         s.Inline,
+		OneWay:         s.OneWay,
+		MaxQueueWait:   timeout(limits.MaxQueueWait),
+		RequestTimeout: timeout(limits.RequestTimeout),
+		IdleTimeout:    timeout(limits.IdleTimeout),
+		ReadTimeout:    timeout(limits.ReadTimeout),
+		WriteTimeout:   timeout(limits.WriteTimeout),
+	}
+	if s.Codec == nil {
+		p.Codec = codec.Lines()
+	}
+	p.Values = context.Background()
+	s.adaptFunctions(&p.Protocol)
+	return p
+}
+
+// adaptFunctions gives the user's functions to the engine, which cannot name Conn.
+func (s *Server) adaptFunctions(p *workers.Protocol) {
+	handler := s.Handler
+	p.Handler = func(ctx context.Context, c *workers.Conn, request, reply []byte) ([]byte, error) {
+		return handler(ctx, (*Conn)(c), request, reply)
+	}
+	if s.OnOpen != nil {
+		p.Hooks |= session.OpenHook
+		p.OnOpen = func(ctx context.Context, c *workers.Conn) error { return s.OnOpen(ctx, (*Conn)(c)) }
+	}
+	if s.OnDrain != nil {
+		p.Hooks |= session.DrainHook
+		p.OnDrain = func(ctx context.Context, c *workers.Conn) { s.OnDrain(ctx, (*Conn)(c)) }
+	}
+	if s.OnClose != nil {
+		p.Hooks |= session.CloseHook
+		p.OnClose = func(c *workers.Conn, cause error) { s.OnClose((*Conn)(c), cause) }
+	}
+	if s.OnError != nil {
+		p.OnError = func(c *workers.Conn, err error, request, reply []byte) ([]byte, bool) {
+			return s.OnError((*Conn)(c), err, request, reply)
+		}
+	}
 }

@@ -22,13 +22,14 @@ var (
 
 // Causes that [Server.OnClose] may be given, beside socket errors and the failure that closed the connection.
 var (
-	ErrIdleTimeout  = session.ErrIdleTimeout
+	ErrIdleTimeout = session.ErrIdleTimeout
+	// ErrReadTimeout and ErrWriteTimeout also match os.ErrDeadlineExceeded.
 	ErrReadTimeout  = session.ErrReadTimeout
 	ErrWriteTimeout = session.ErrWriteTimeout
 	ErrHeartbeat    = session.ErrHeartbeat
 	// ErrSlowReceiver says that the peer fell too far behind on pushed messages.
 	ErrSlowReceiver = session.ErrSlowReceiver
-	// ErrMemoryLimit says that the peer held on to memory that others were waiting for.
+	// ErrMemoryLimit says that the peer had stalled while others waited for its memory or its place.
 	ErrMemoryLimit = session.ErrMemoryLimit
 	// ErrAborted says that [Conn.Abort] was called.
 	ErrAborted = session.ErrAborted

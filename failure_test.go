@@ -264,7 +264,7 @@ func TestAcceptedSocketsAreTuned(t *testing.T) {
 			noDelay, _ := unix.GetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY)
 			keepAlive, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE)
 			silence, _ := unix.GetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT)
-			if noDelay != 1 || keepAlive != 1 || silence != 120000 {
+			if noDelay != 1 || keepAlive != 1 || silence != 300000 {
 				t.Errorf("no-delay is %d, keep-alive %d and the user timeout %d ms", noDelay, keepAlive, silence)
 			}
 		}

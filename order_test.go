@@ -126,10 +126,12 @@ func TestNoMoreHandlersRunThanWorkers(t *testing.T) {
 	})
 }
 
-func TestOneConnectionCannotTakeTheWholePool(t *testing.T) {
+func TestTwoConnectionsCannotTakeTheWholePool(t *testing.T) {
 	onEveryPool(t, func(_ *testing.T, f *fixture) {
 		f.Workers, f.Parallel = 8, 100
 		f.start()
+		f.dial().send(strings.Repeat("wait\n", 50))
+		f.awaitWaiting(6)
 		f.dial().send(strings.Repeat("wait\n", 50))
 		f.awaitWaiting(7)
 		f.probe()

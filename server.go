@@ -3,14 +3,12 @@ package hsha
 import (
 	"context"
 	"crypto/tls"
-	"net"
 	"net/netip"
 	"sync"
 
 	"github.com/rs/zerolog"
 
 	"github.com/hsha-go/hsha/codec"
-	"github.com/hsha-go/hsha/io/socket"
 	"github.com/hsha-go/hsha/io/transport"
 )
 
@@ -20,7 +18,8 @@ import (
 // handler's until it returns, and no longer. An error other than [ErrClose] goes to [Server.OnError].
 //
 // The context ends when the connection is reset or closed, at [Limits.RequestTimeout], and on a forced stop.
-// It does not end because the handler returned, and it may be kept.
+// It is this request's own, does not end because the handler returned, and may be kept. It reports no deadline,
+// since streaming renews the timeout.
 type Handler func(ctx context.Context, c *Conn, request, reply []byte) ([]byte, error)
 
 // A Server serves one protocol on any number of listeners. Only Handler is required.
@@ -33,6 +32,7 @@ type Server struct {
 	Limits Limits
 
 	// Workers is the most handlers that run at once. They start on demand. The default is [DefaultWorkers].
+	// With [Off], only [Limits.MaxMemory] bounds them.
 	Workers int
 	// Parallel is how many of one connection's requests may run at once, within its fair share of the workers.
 	// Replies stay in order; side effects do not. The default is 1.
@@ -44,8 +44,9 @@ type Server struct {
 	// HTTP, in which that means the peer has left.
 	CancelAtEOF bool
 	// OneWay is for protocols without replies, whose peers cannot learn what was dropped. Shutdown then reads on
-	// until each peer pauses, for at most half its time, and makes the peer's next write fail. A reset, a stop or a
-	// timeout counts as the end of input, and loses none of the bytes that had arrived.
+	// until each peer pauses, for at most three quarters of its time, makes the peer's next write fail, and reports
+	// those that were still ahead. A reset, a stop or a timeout counts as the end of input, and loses none of the bytes
+	// that had arrived.
 	OneWay bool
 
 	// Inline runs handlers and hooks on the reactor, with no pool. They must never block.
@@ -56,6 +57,10 @@ type Server struct {
 	Balance Balance
 	// Poller is the kernel interface that the reactors use. The default is [Epoll].
 	Poller Poller
+	// Host, if set, is a server whose reactors, workers and memory this one shares. The host's Workers, ReserveProcs,
+	// Reactors, Balance, Poller, Logger, MaxConns, MaxConnsPerIP and MaxMemory then apply to both, and so do Stats,
+	// Conns, Shutdown and Close of either.
+	Host *Server
 
 	// OnOpen runs on a worker before the connection's first request. It may greet with [Conn.Send].
 	// An error rejects the connection, after what was sent.
@@ -70,9 +75,11 @@ type Server struct {
 	// stays open. The failure is [ErrBusy], a codec's error, a handler's error or a [*PanicError]. The request is
 	// empty where the codec found none. Broken framing closes the connection whatever OnError says.
 	//
-	// It may run on the reactor, so it must not block. Without it, a failure closes the connection after the earlier
-	// replies.
+	// It takes turns with the connection's handlers, also for an error given to [Reply.Done]. It may run on the reactor,
+	// so it must not block. Without it, a failure closes the connection after the earlier replies.
 	OnError func(c *Conn, err error, request, reply []byte) (errorReply []byte, stayOpen bool)
+	// OnShutdown is called once as a stop begins, before any connection is closed. It must not block.
+	OnShutdown func()
 
 	// Prepare runs when the server starts, before its settings are read. A service's constructor sets it, to fill in
 	// the protocol's own defaults and to refuse settings that the protocol cannot work with.
@@ -86,10 +93,15 @@ type Server struct {
 	// Logger gets the server's messages on a goroutine of its own, so a stalled writer loses lines and stops nothing.
 	// The zero value writes warnings and errors to standard error; zerolog.Nop() writes nothing.
 	Logger zerolog.Logger
+	// LogPayloads also logs the start of each request and reply, at trace level. They may hold credentials.
+	LogPayloads bool
 
 	mu      sync.Mutex
-	engine  *transport.Engine
 	stopped bool
+	// These are set once it has started.
+	engine   *transport.Engine
+	protocol *transport.Protocol
+	limits   Limits
 }
 
 // DefaultWorkers is the pool's size where [Server.Workers] is 0.
@@ -116,98 +128,3 @@ const (
 	// Uring is io_uring, in which the kernel completes accepts, reads and writes.
 	Uring Poller = "uring"
 )
-
-// ListenAndServe listens on "host:port" or "unix:/path" and calls [Server.Serve].
-func (s *Server) ListenAndServe(address string) error {
-	listener, err := socket.Listen(address)
-	if err != nil {
-		return err
-	}
-	return s.Serve(listener)
-}
-
-// Serve answers the connections of a TCP or unix listener until [Server.Shutdown] or [Server.Close] is called; then
-// it closes the listener and returns [ErrServerClosed] at once. It may be called for several listeners.
-//
-// The listener must expose its descriptor through [syscall.Conn], so set [Server.TLS] instead of wrapping it.
-// Closing the listener does not stop the server.
-func (s *Server) Serve(listener net.Listener) error {
-	engine, err := s.start(listener)
-	if err != nil {
-		_ = listener.Close()
-		return err
-	}
-	return engine.Serve(listener)
-}
-
-// ServePacket answers the datagrams of a UDP socket, and otherwise behaves as [Server.Serve]. Each datagram is one
-// request and each reply one datagram; the codec and the open, drain and close hooks are not used. One sender's
-// datagrams share a [Conn] and are handled in order, and a failure costs only its own. Those that arrive past a
-// limit are dropped and counted.
-func (s *Server) ServePacket(conn net.PacketConn) error {
-	engine, err := s.start(nil)
-	if err != nil {
-		_ = conn.Close()
-		return err
-	}
-	return engine.ServePacket(conn)
-}
-
-// Start checks the settings and starts the reactors. Serve does so itself: call Start only to learn of a bad setting
-// or a forbidden poller before announcing that the server is ready.
-func (s *Server) Start() error {
-	_, err := s.start(nil)
-	return err
-}
-
-// Shutdown closes the listeners, answers every request already read, flushes, closes the connections and stops the
-// pool. If ctx ends first it forces the rest, and returns an error that wraps ctx.Err() and says what was dropped.
-func (s *Server) Shutdown(ctx context.Context) error {
-	if engine := s.stop(); engine != nil {
-		return engine.Shutdown(ctx)
-	}
-	return nil
-}
-
-// Close closes the listeners and connections at once and ends the handlers' contexts. It does not wait for handlers.
-func (s *Server) Close() error {
-	if engine := s.stop(); engine != nil {
-		engine.Close()
-	}
-	return nil
-}
-
-func (s *Server) start(first net.Listener) (*transport.Engine, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.stopped {
-		return nil, ErrServerClosed
-	}
-	if s.engine != nil {
-		return s.engine, nil
-	}
-	if s.Prepare != nil {
-		if err := s.Prepare(s); err != nil {
-			return nil, err
-		}
-	}
-	config, err := s.config()
-	if err != nil {
-		return nil, err
-	}
-	s.engine, err = transport.Start(config, first)
-	return s.engine, err
-}
-
-func (s *Server) stop() *transport.Engine {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.stopped = true
-	return s.engine
-}
-
-func (s *Server) started() *transport.Engine {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.engine
-}

@@ -135,7 +135,7 @@ func TestAPeerThatTakesNothingMeetsTheWriteTimeout(t *testing.T) {
 	onClock(t, hsha.Limits{IdleTimeout: time.Second}, func(_ *testing.T, f *fixture, h *hshatest.Harness) {
 		c := h.Dial()
 		c.Send("big 1000000\n")
-		expectCloseAfter(f, h, c, 30*time.Second, hsha.ErrWriteTimeout)
+		expectCloseAfter(f, h, c, 5*time.Minute, hsha.ErrWriteTimeout)
 	})
 }
 

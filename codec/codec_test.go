@@ -19,6 +19,7 @@ const maxFrame = 20
 
 var framings = map[string]codec.Codec{
 	"lines":     codec.Lines(),
+	"lenient":   codec.LenientLines(),
 	"delimited": codec.Delimited([]byte("\r\n\r\n")),
 	"fixed":     codec.Fixed(3),
 	"prefix1":   codec.LengthPrefixed(1, nil),
@@ -65,10 +66,11 @@ func TestFramesHoweverTheyArrive(t *testing.T) {
 		codec, input string
 		want         []string
 	}{
-		{"lines", "a\nb\r\n\n\r\nc\rd\nlast", []string{"a", "b", "", "", "c\rd", "last"}},
+		{"lines", "a\nb\r\n\n\r\nc\rd\nlast", []string{"a", "b", "", "", "c\rd", "truncated"}},
+		{"lenient", "a\nlast", []string{"a", "last"}},
 		{"lines", full + "\r\n" + full + "x\n" + full + full + "\nok\n", []string{full, tooLarge, tooLarge, "ok"}},
 		{"delimited", "a\r\n\r\nb\r\nc\r\n\r\n" + full + "\r\n\r\n", []string{"a", "b\r\nc", full}},
-		{"delimited", full + full + "\r\n\r\nok", []string{tooLarge, "ok"}},
+		{"delimited", full + full + "\r\n\r\nok\r\n\r\ncut", []string{tooLarge, "ok", "truncated"}},
 		{"fixed", "abcdefg", []string{"abc", "def", "truncated"}},
 		{"prefix1", "\x02ab\x00\x15" + full + "x\x01c\x05d", []string{"ab", "", tooLarge, "c", "truncated"}},
 		{"prefix2", "\x01\x00a\x00\x01", []string{"a", tooLarge}},

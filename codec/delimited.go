@@ -3,11 +3,15 @@ package codec
 import "bytes"
 
 // Lines frames text by lines. A request ends with LF or CRLF, which the handler does not see, and its reply gets the
-// same ending; a push gets LF. A last line without an ending counts at the end of input.
+// same ending; a push gets LF. A last line without an ending may have been cut short, and fails with [ErrTruncated].
 func Lines() Codec { return &lines{delimited{delimiter: []byte{'\n'}, slack: 1}} }
 
-// Delimited frames by a delimiter, which the handler does not see. Bytes after the last delimiter count as a frame
-// at the end of input. It panics if the delimiter is empty.
+// LenientLines is [Lines] for protocols in which half a request does no harm. A last line without an ending counts
+// too, unless the input is known to be [Input.Cut].
+func LenientLines() Codec { return &lines{delimited{delimiter: []byte{'\n'}, slack: 1, lenient: true}} }
+
+// Delimited frames by a delimiter, which the handler does not see. Bytes after the last delimiter fail with
+// [ErrTruncated]. It panics if the delimiter is empty.
 func Delimited(delimiter []byte) Codec {
 	if len(delimiter) == 0 {
 		panic("codec: empty delimiter")
@@ -21,6 +25,7 @@ const skippingOversize = 1
 type delimited struct {
 	delimiter []byte
 	slack     int // bytes before the delimiter that may turn out not to be payload
+	lenient   bool
 }
 
 func (d *delimited) Decode(in *Input) (Frame, error) {
@@ -30,7 +35,7 @@ func (d *delimited) Decode(in *Input) (Frame, error) {
 	if at := bytes.Index(in.Data[from:], d.delimiter); at >= 0 {
 		end = from + at
 		size = end + len(d.delimiter)
-	} else if !in.EOF {
+	} else if !in.EOF || (!d.lenient || in.Cut) && in.Mark != skippingOversize {
 		return d.incomplete(in, max(end-overlap, 0))
 	}
 	if in.Mark == skippingOversize {

@@ -1,6 +1,5 @@
 // Package hshatest runs an [hsha.Server] in a test, with no sockets and on a clock that the test advances.
-// The engine is the real one, so framing, order, limits, timeouts and hooks behave as they do in production,
-// except that pipelined requests never share a job.
+// The engine is the real one, so framing, order, limits, timeouts and hooks behave as they do in production.
 //
 //	hshatest.Run(t, srv, func(t *testing.T, h *hshatest.Harness) {
 //		c := h.Dial()
@@ -72,8 +71,16 @@ func (h *Harness) close() {
 }
 
 // Advance moves the clock, firing the timers and timeouts on the way.
-func (*Harness) Advance(d time.Duration) {
+func (h *Harness) Advance(d time.Duration) {
+	h.settle()
 	time.Sleep(d)
+	h.settle()
+}
+
+func (h *Harness) settle() {
+	for synctest.Wait(); h.listener.Idle(); {
+		synctest.Wait()
+	}
 	synctest.Wait()
 }
 
@@ -84,13 +91,16 @@ func (h *Harness) Dial() *Conn {
 	if err != nil {
 		h.t.Fatalf("hshatest: %v", err)
 	}
-	synctest.Wait()
-	return &Conn{pipe: pipe}
+	h.settle()
+	return &Conn{harness: h, pipe: pipe}
 }
 
 // A Conn is the client's end of a connection. It reads only when asked: with 64 KiB unread, the server's output is
 // stuck, as behind a slow peer.
-type Conn struct{ pipe *memnet.Pipe }
+type Conn struct {
+	harness *Harness
+	pipe    *memnet.Pipe
+}
 
 // Send writes data. It never blocks: what the server will not read yet waits for it.
 func (c *Conn) Send(data string) {
@@ -102,7 +112,7 @@ func (c *Conn) Send(data string) {
 func (c *Conn) Received() string {
 	var all strings.Builder
 	chunk := make([]byte, memnet.Window)
-	for synctest.Wait(); c.pipe.Down.Readable(); c.settle() {
+	for c.harness.settle(); c.pipe.Down.Readable(); c.settle() {
 		n, err := c.pipe.Down.Read(chunk)
 		if err != nil {
 			break
@@ -127,11 +137,11 @@ func (c *Conn) Reset() {
 
 // Closed reports whether the server has ended its output.
 func (c *Conn) Closed() bool {
-	synctest.Wait()
+	c.harness.settle()
 	return c.pipe.Down.Ended()
 }
 
 func (c *Conn) settle() {
 	c.pipe.Notify()
-	synctest.Wait()
+	c.harness.settle()
 }

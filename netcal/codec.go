@@ -87,7 +87,7 @@ func decodeLine(in *codec.Input) (codec.Frame, error) {
 	switch {
 	case len(line) > max(in.Max, maxLengthDigits): // a shorter one may yet become a header
 		return codec.Frame{}, codec.ErrFrameTooLarge
-	case !ended && !in.EOF:
+	case !ended && (!in.EOF || in.Cut):
 		return codec.Frame{}, nil
 	case skipSpace(line, 0) == len(line):
 		return codec.Frame{Size: size, Flags: codec.Skip}, nil

@@ -3,47 +3,50 @@ package session
 import (
 	"cmp"
 	"net"
+	"os"
 	"sync"
 
 	"github.com/hsha-go/hsha/internal/buffer"
 	"github.com/hsha-go/hsha/internal/fifo"
 )
 
-// A Body is the part of a request that arrives while its handler reads it. Read is for the handler's side.
-type Body struct {
+// A body is the part of a request that arrives while its handler reads it.
+type body struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	parts   fifo.Queue[*buffer.Buffer]
-	at      int   // in the first part
-	freed   int   // memory that the reader has released and the session has not refunded
-	err     error // what follows the parts
-	dropped bool  // nobody will read on
+	at      int      // in the first part
+	freed   int      // memory that the reader has released and the session has not refunded
+	err     error    // what follows the parts
+	asked   bool     // the reader has waited for it
+	limit   Deadline // the reader's own
+	dropped bool     // nobody will read on
 
 	// The session's own.
-	charged int
-	awaited bool // the peer is expected to send it now, so the read timeout applies
-	claimed bool // a deferred reply has it, so it outlives its batch
+	charged     int
+	awaited     bool // the peer is expected to send it now
+	ownDeadline bool // the reader's deadline stands in for the read timeout
 }
 
-func newBody() *Body {
-	b := new(Body)
+func newBody() *body {
+	b := new(body)
 	b.changed.L = &b.mu
 	return b
 }
 
-// Read blocks until it has bytes or an error. It calls post, which must post a BodyRead event,
-// when it has freed memory and before it waits.
-func (b *Body) Read(p []byte, post func()) (n int, err error) {
+// read is for the handler's side, and blocks until it has bytes or an error. It calls moved when it has freed memory
+// and before it waits.
+func (b *body) read(p []byte, moved func()) (n int, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.parts.Len() == 0 && b.err == nil {
-		post()
+	if b.asked = true; b.parts.Len() == 0 && b.err == nil {
+		moved()
 	}
-	for b.parts.Len() == 0 && b.err == nil {
+	for b.parts.Len() == 0 && b.err == nil && b.limit != DeadlinePassed {
 		b.changed.Wait()
 	}
 	if b.parts.Len() == 0 {
-		return 0, b.err
+		return 0, cmp.Or(b.err, os.ErrDeadlineExceeded)
 	}
 	freedBefore := b.freed
 	for n < len(p) && b.parts.Len() > 0 {
@@ -57,13 +60,13 @@ func (b *Body) Read(p []byte, post func()) (n int, err error) {
 		}
 	}
 	if b.freed > freedBefore {
-		post()
+		moved()
 	}
 	return n, nil
 }
 
 // add returns the memory that it took.
-func (b *Body) add(data []byte) (charge int) {
+func (b *body) add(data []byte) (charge int) {
 	const smallestPart = 1 << 10
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -86,40 +89,25 @@ func (b *Body) add(data []byte) (charge int) {
 }
 
 // end makes the reader get err after the bytes that have arrived.
-func (b *Body) end(err error) {
+func (b *body) end(err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.err = cmp.Or(b.err, err, net.ErrClosed)
 	b.changed.Broadcast()
 }
 
-func (s *Session) bodyRead(b *Body, now Time) {
+// catchUp takes in what the reader has done, and returns the memory that this freed.
+func (b *body) catchUp() (refund int) {
 	b.mu.Lock()
-	freed := b.freed
-	b.freed = 0
-	b.mu.Unlock()
-	if freed > 0 {
-		b.charged -= freed
-		s.holdRequests(-freed)
-	}
-	b.awaited = true
-	if s.work != nil && s.work.body == b && b.charged == 0 {
-		s.awaitFrame(now)
-	}
+	defer b.mu.Unlock()
+	refund, b.freed = b.freed, 0
+	b.charged -= refund
+	b.awaited, b.ownDeadline = b.awaited || b.asked, b.limit != NoDeadline && !b.dropped
+	return refund
 }
 
-// abandonBody discards what has arrived of a body and what still will.
-func (s *Session) abandonBody(b *Body) {
-	s.holdRequests(-b.charged)
-	b.abandon()
-	if b == s.work.body {
-		s.afterDecoding(false, s.active)
-	}
-}
-
-func (b *Body) inUse() bool { return b.claimed && !b.dropped }
-
-func (b *Body) abandon() {
+// abandon discards what has arrived and what still will, and returns the memory that this freed.
+func (b *body) abandon() (refund int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.parts.Len() > 0 || b.err == nil {
@@ -128,6 +116,8 @@ func (b *Body) abandon() {
 	for b.parts.Len() > 0 {
 		b.parts.Pop().Release()
 	}
-	b.dropped, b.awaited, b.charged, b.freed = true, true, 0, 0
+	refund = b.charged
+	b.dropped, b.awaited, b.ownDeadline, b.charged, b.freed = true, true, false, 0, 0
 	b.changed.Broadcast()
+	return refund
 }

@@ -2,44 +2,18 @@ package session
 
 import "time"
 
-const (
-	// samplesPerTimeout is how often the kernel's queue is looked at within one write timeout. A slow reader drains
-	// it for a long time before the socket turns writable.
-	samplesPerTimeout = 16
-)
-
-// timing is the clocks of a session at work. A due time of 0 is not set.
-type timing struct {
-	lastInput  Time
-	frameDue   Time
-	pausedAt   Time
-	reservedAt Time
-	lastOutput Time // when the peer was last seen to take output
-	sampleDue  Time
-	lingerDue  Time
-	delayDue   Time // no request starts until then
-	heldUntil  Time // requests were last held back by a delay or by unsent output
-	queued     int  // in the kernel at the last sample, or -1
-	paused     bool // since pausedAt
-	backlogged bool // output is waiting for the peer
-	stuck      bool // some of it in our own buffers
+// Queues is what the kernel holds for a connection.
+type Queues struct {
+	// Unread is input, and Undelivered output that the peer has not acknowledged.
+	Unread, Undelivered int
 }
-
-type heartbeat struct {
-	interval time.Duration
-	due      Time
-}
-
-func (h *heartbeat) renew(now Time) { h.due = later(now, h.interval) }
-
-func later(t Time, d time.Duration) Time { return t + min(d, Never-t) }
 
 func (s *Session) setHeartbeat(interval time.Duration, now Time) {
-	if s.extras == nil {
-		s.extras = new(extras)
+	if s.work != nil {
+		now = s.work.reading.time(now)
 	}
-	s.extras.beat.interval = max(interval, 0)
-	s.extras.beat.renew(s.readingTime(now))
+	s.withExtras().beat.interval = max(interval, 0)
+	s.extras.beat.renew(now)
 }
 
 // beat is nil while the heartbeat is off.
@@ -50,103 +24,39 @@ func (s *Session) beat() *heartbeat {
 	return nil
 }
 
-func (s *Session) delay(d time.Duration, now Time) {
-	if d > 0 && s.state <= Draining && !s.busy().stopping {
-		s.work.timing.delayDue = max(s.work.timing.delayDue, later(now, d))
-	}
-}
-
-func (s *Session) delayDeadline() Time {
-	if s.work != nil && s.work.timing.delayDue != 0 {
-		return s.work.timing.delayDue
-	}
-	return Never
-}
-
-// readingTime stands still during a pause; its end then moves the due times on.
-func (s *Session) readingTime(now Time) Time {
-	if s.Paused() {
-		return s.work.timing.pausedAt
-	}
-	return now
-}
-
-func (s *Session) timeFrame(frameEnded bool, now Time) {
-	w := s.work
-	if frameEnded {
-		w.timing.frameDue = 0
-	}
-	if w.midFrame() && !w.undecoded || w.bodyStarves() && w.body.awaited {
-		s.awaitFrame(now)
-	}
-}
-
-func (s *Session) awaitFrame(now Time) {
-	if t := &s.work.timing; t.frameDue == 0 && s.env.ReadTimeout > 0 {
-		t.frameDue = later(s.readingTime(now), s.env.ReadTimeout)
-	}
-}
-
 func (s *Session) setPaused(paused bool, now Time) {
-	t := &s.work.timing
-	if paused == t.paused {
-		return
-	}
-	t.paused = paused
-	if paused {
-		t.pausedAt = now
+	switch clock := &s.work.reading; {
+	case paused == clock.paused:
+	case paused:
+		clock.paused, clock.pausedAt = true, now
 		s.env.OnPause()
-		return
-	}
-	t.lastInput, t.reservedAt, s.active = now, now, now
-	if t.frameDue != 0 {
-		t.frameDue = later(t.frameDue, now-t.pausedAt)
-	}
-	if beat := s.beat(); beat != nil {
-		beat.due = later(beat.due, now-t.pausedAt)
-	}
-}
-
-func (s *Session) timeOutput(moved, stuck bool, now Time) {
-	t := &s.work.timing
-	if moved {
+	default:
 		s.active = now
+		if pause, beat := clock.resume(now), s.beat(); beat != nil {
+			beat.due = Later(beat.due, pause)
+		}
 	}
-	if stuck && (moved || !t.backlogged) {
-		s.watchBacklog(now)
-	}
-	t.backlogged, t.stuck = stuck, stuck
-}
-
-func (s *Session) watchBacklog(now Time) {
-	t := &s.work.timing
-	t.backlogged, t.lastOutput, t.queued = true, now, -1
-	t.sampleDue = later(now, s.samplePeriod())
-}
-
-func (s *Session) samplePeriod() time.Duration {
-	if s.env.WriteTimeout == 0 {
-		return time.Second
-	}
-	return max(s.env.WriteTimeout/samplesPerTimeout, time.Millisecond)
 }
 
 func (s *Session) deadline() Time {
-	if s.work == nil && s.extras == nil && s.env.IdleTimeout == 0 {
-		return Never
+	w := s.work
+	if w == nil {
+		return min(s.beatDeadline(), Later(s.active, s.env.IdleTimeout))
 	}
-	return min(s.frameDeadline(), s.beatDeadline(), s.idleDeadline(), s.sampleDeadline(), s.delayDeadline())
+	input := s.inputDeadline()
+	if w.reading.lookedAt != 0 {
+		input = w.reading.nextLook
+	}
+	return min(input, w.writing.deadline(), orNever(w.schedule.delay.due), w.deferrals.deadline())
 }
 
-func (s *Session) frameDeadline() Time {
-	if w := s.work; w != nil && w.timing.frameDue != 0 && !w.timing.paused {
-		return w.timing.frameDue
-	}
-	return Never
+// inputDeadline is the earliest of those that more input could put off.
+func (s *Session) inputDeadline() Time {
+	return min(s.work.reading.deadline(), s.beatDeadline(), s.idleDeadline(), s.stopDeadline())
 }
 
 func (s *Session) beatDeadline() Time {
-	if beat := s.beat(); beat != nil && s.state == Open && !s.Paused() {
+	if beat := s.beat(); beat != nil && s.phase == Open && (s.work == nil || !s.work.reading.paused) {
 		return beat.due
 	}
 	return Never
@@ -154,63 +64,65 @@ func (s *Session) beatDeadline() Time {
 
 func (s *Session) idleDeadline() Time {
 	w := s.work
-	working := w != nil && (len(w.running) > 0 || w.requestBytes > 0 || w.timing.backlogged || w.timing.paused)
-	if s.env.IdleTimeout > 0 && s.state == Open && !working {
-		return later(s.active, s.env.IdleTimeout)
+	if s.phase != Open || len(w.schedule.running) > 0 || w.queue.bytes > 0 || w.writing.watching || w.reading.paused {
+		return Never
 	}
-	return Never
-}
-
-func (s *Session) sampleDeadline() Time {
-	if w := s.work; s.state == Lingering || w != nil && w.timing.backlogged {
-		return w.timing.sampleDue
-	}
-	return Never
+	return Later(s.active, s.env.IdleTimeout)
 }
 
 // Due reports whether Tick has anything to do.
 func (s *Session) Due(now Time) bool { return now >= s.deadline() }
 
-// Tick acts on the deadlines that have passed. It is told how much output the kernel holds unacknowledged.
-func (s *Session) Tick(now Time, queued int) {
-	switch {
-	case now >= s.delayDeadline():
-		s.work.timing.delayDue = 0
-	case now >= s.sampleDeadline() && s.state == Lingering:
-		s.tickLinger(now, queued)
-	case now >= s.sampleDeadline():
-		s.sampleBacklog(now, queued)
+// Tick acts on the deadlines that have passed, in the light of what the kernel holds.
+func (s *Session) Tick(now Time, kernel Queues) {
+	w := s.busy()
+	if now >= orNever(w.schedule.delay.due) {
+		w.schedule.delay.due = 0
+	}
+	if now >= w.deferrals.deadline() {
+		s.tickDeferrals(now)
+	}
+	if now >= w.writing.deadline() {
+		s.tickOutput(now, kernel)
+	}
+	if now >= s.inputDeadline() && s.phase < Lingering {
+		if s.patient(now) && w.reading.lookAgain(kernel.Unread, now) {
+			return
+		}
+		s.tickInput(now, kernel)
+	}
+	w.reading.lookedAt = 0
+}
+
+func (s *Session) tickInput(now Time, kernel Queues) {
+	switch w := s.work; {
+	case now >= s.stopDeadline():
+		s.tickStop(now, kernel)
 	case now >= s.beatDeadline():
 		s.Abort(ErrHeartbeat)
-	case now >= s.frameDeadline() && s.env.OneWay && s.state == Open:
+	case now >= w.reading.deadline() && s.env.OneWay && s.phase == Open:
 		s.Close(ErrReadTimeout, now)
-	case now >= s.frameDeadline():
-		s.endInput(ErrReadTimeout)
-	case now >= s.idleDeadline() && queued > 0: // a slow download is not idle
-		s.busy()
-		s.watchBacklog(now)
-	case now >= s.idleDeadline():
+	case now >= w.reading.deadline():
+		s.EndInput(ErrReadTimeout)
+	case kernel.Undelivered > 0: // a slow download is not idle
+		w.writing.watch(s.env.WriteTimeout, now)
+	default:
 		s.Close(ErrIdleTimeout, now)
 	}
 }
 
-// NoteQueued takes in how much output the kernel holds unacknowledged. Less than before is progress.
-func (s *Session) NoteQueued(now Time, queued int) {
-	t := &s.work.timing
-	if queued < t.queued {
-		t.lastOutput, s.active = now, now
+func (s *Session) tickOutput(now Time, kernel Queues) {
+	clock := &s.work.writing
+	if clock.sample(kernel.Undelivered, now) {
+		s.active = now
 	}
-	t.queued = queued
-}
-
-func (s *Session) sampleBacklog(now Time, queued int) {
-	t := &s.work.timing
-	s.NoteQueued(now, queued)
-	t.sampleDue = later(now, s.samplePeriod())
-	switch {
-	case queued == 0 && !t.stuck:
-		t.backlogged = false
-	case s.env.WriteTimeout > 0 && now-t.lastOutput >= s.env.WriteTimeout:
+	clock.sampleDue = now + samplePeriod(s.env.WriteTimeout)
+	switch waiting := kernel.Undelivered > 0 || clock.blocked; {
+	case waiting && now-clock.last >= s.env.WriteTimeout:
 		s.Abort(ErrWriteTimeout)
+	case s.phase == Lingering:
+		s.linger(now, kernel)
+	default:
+		clock.watching = waiting
 	}
 }

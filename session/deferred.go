@@ -1,164 +1,219 @@
 package session
 
 import (
+	"cmp"
+	"io"
 	"net"
+	"os"
 	"sync"
+	"sync/atomic"
 
+	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/buffer"
+	"github.com/hsha-go/hsha/internal/memory"
 )
 
-// deferredOverhead is charged beside the request's size, which stands for whatever the handler has kept of it.
-const deferredOverhead = 256
+// A Deadline is the state of a deadline that a handler has set for its own reads or writes.
+type Deadline uint8
 
-// A Deferred is a reply that comes after its handler has moved on. Its exported methods are for the goroutines that
-// produce the reply; each chunk and the end then reach the session as events.
+// The states of a deadline.
+const (
+	NoDeadline Deadline = iota
+	DeadlineSet
+	DeadlinePassed
+)
+
+// A Deferred is a reply that comes after its handler has moved on. Its exported fields and methods are for the
+// goroutines that produce the reply. Those that take post call it with the events that the session must get.
 type Deferred struct {
-	// Body is the request's streamed body, or nil.
-	Body *Body
-	// Verdict is set before ReplyDone to close the connection after this reply: ErrClose or the cause.
-	Verdict error
+	// Due is when the request times out, as a Time.
+	Due atomic.Int64
+	// Tag is that of the request's frame.
+	Tag codec.Tag
 
 	mu      sync.Mutex
-	changed sync.Cond
-	unsent  int
-	blocked bool // in AwaitRoom
-	leading bool // the earlier replies are all out
-	err     error
+	done    atomic.Bool
+	dropped bool    // nothing more will be sent
+	stream  *stream // nil unless it has written
+
+	// Fixed by the job.
+	index int32 // of the request in its batch
+	batch *batch
+	body  *body
+	at    int // in the job's output
 
 	// The session's own.
-	reply   reply
-	charge  int
+	place   place
+	slot    int32 // among the open deferrals
 	adopted bool
 }
 
-func (d *Deferred) init(body *Body, requestSize int) {
-	d.Body, d.charge = body, deferredOverhead+requestSize
-	d.changed.L = &d.mu
-	d.reply.deferred = d
+// A stream is the state of a deferred reply that is written in parts. The Deferred's lock guards it.
+type stream struct {
+	changed     sync.Cond
+	first, last *buffer.Buffer // written, and not yet taken by the session
+	lastSize    int
+	unsent      int
+	limit       Deadline
+	posted      bool // an event is on its way
+	leading     bool // the earlier replies are all out
+	parked      bool // the handler is waiting for that
+	torn        bool // the output may end inside a frame, so no error reply can follow
 }
 
-// AwaitRoom blocks until less than window bytes of the reply are unsent and, if inTurn, until the earlier
-// replies are out. It fails if no more will be sent.
-func (d *Deferred) AwaitRoom(window int, inTurn bool) error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for d.err == nil && (d.unsent >= window || inTurn && !d.leading) {
-		d.blocked = true
-		d.changed.Wait()
-		d.blocked = false
+// A Part is something to add to a streamed reply.
+type Part struct {
+	Data []byte
+	// Framed says that Data is whole frames.
+	Framed bool
+	// FromHandler says that the request's handler has not returned.
+	FromHandler bool
+}
+
+func (d *Deferred) withStream() *stream {
+	if d.stream == nil {
+		d.stream = new(stream)
+		d.stream.changed.L = &d.mu
 	}
-	return d.err
+	return d.stream
 }
 
-// AwaitsPeer reports whether the writer is blocked by nothing but the peer's pace.
-func (d *Deferred) AwaitsPeer() bool {
+// Write streams a part. It blocks while window bytes are unsent, and while memory is tight until it is this reply's
+// turn. Before it first blocks it calls waits. It fails if no more will be sent. Calls must not overlap.
+func (d *Deferred) Write(part Part, window int, budget *memory.Budget, post func(Event), waits func()) (int, error) {
+	const largestChunk, leastWindow = 128 << 10, 4 << 10
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.blocked && d.leading
-}
-
-// Failed reports whether no more of the reply will be sent.
-func (d *Deferred) Failed() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.err != nil
-}
-
-// lead may read the flag unlocked because only the session writes it.
-func (d *Deferred) lead() {
-	if d.leading {
-		return
-	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.leading = true
-	d.changed.Broadcast()
-}
-
-// NewChunk copies data for a ReplyWritten event, which must follow. Many writers can outrun the reactor's accounting,
-// so it charges the budget itself, and does so first: the allocation may wait for the collector.
-func (d *Deferred) NewChunk(data []byte, budget *Budget) *buffer.Buffer {
-	budget.AddOutput(len(data))
-	chunk := buffer.Copy(data)
-	budget.AddOutput(chunk.Cap() - len(data))
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.unsent += chunk.Cap() + replyOverhead
-	return chunk
-}
-
-func (d *Deferred) credit(chunk *buffer.Buffer) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.unsent -= chunk.Cap() + replyOverhead
-	d.changed.Broadcast()
-}
-
-// Fail makes AwaitRoom return err from now on, unless it fails already. Either side may call it.
-func (d *Deferred) Fail(err error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.err == nil {
-		d.err = err
-		d.changed.Broadcast()
-	}
-}
-
-// adoptDeferred places d ahead of the rest of its job's output.
-func (s *Session) adoptDeferred(d *Deferred, job *reply) {
-	d.adopted = true
-	if d.Body != nil {
-		d.Body.claimed = true
-	}
-	s.work.deferred++
-	s.holdRequests(d.charge)
-	if job.listed {
-		s.work.replies.insert(&d.reply, job)
-	} else {
-		d.Fail(net.ErrClosed)
-	}
-}
-
-// locate finds the place of a deferred reply whose job is still out.
-func (s *Session) locate(d *Deferred) {
-	for _, job := range s.work.running {
-		if !d.adopted {
-			s.collect(job, 0)
+	s, written, warned := d.withStream(), 0, false
+	tell := func() {
+		if !s.posted {
+			s.posted = true
+			post(Event{Kind: replyMoved, Reply: d})
 		}
 	}
+	for written < len(part.Data) {
+		share := budget.Share()
+		room := min(window, max(share, leastWindow))
+		switch {
+		case d.done.Load():
+			return written, errReplyDone
+		case d.dropped:
+			return written, net.ErrClosed
+		case s.limit == DeadlinePassed:
+			s.torn = s.torn || written > 0
+			return written, os.ErrDeadlineExceeded
+		case s.unsent >= room || share != memory.Unlimited && !s.leading:
+			if !warned {
+				d.mu.Unlock()
+				waits()
+				d.mu.Lock()
+				warned = true
+				continue
+			}
+			if s.parked = part.FromHandler && !s.leading; !s.leading {
+				tell() // the session must know of the reply to give it its turn
+			}
+			s.changed.Wait()
+			s.parked = false
+			continue
+		}
+		size := min(len(part.Data)-written, largestChunk, room)
+		s.append(part.Data[written:][:size], room, budget)
+		written, s.torn = written+size, s.torn || !part.Framed
+		tell()
+	}
+	return written, nil
 }
 
-func (s *Session) streamed(d *Deferred, chunk *buffer.Buffer) {
-	s.env.Account.add(-chunk.Cap(), -chunk.Cap())
-	s.addDeferredOutput(d, chunk)
+// append fills the last chunk if the session has not taken it, so that small writes travel together.
+func (s *stream) append(data []byte, room int, budget *memory.Budget) {
+	const largestGathering = 32 << 10
+	if s.last == nil || s.last.Cap()-len(s.last.B) < len(data) {
+		size := len(data)
+		if s.last != nil {
+			size = max(size, min(2*s.lastSize, largestGathering, room))
+		}
+		// Many writers can outrun the reactor's accounting, so each charges the budget itself, and does so first:
+		// the allocation may wait for the collector.
+		budget.AddReplies(size)
+		chunk := buffer.Get(size)
+		budget.AddReplies(chunk.Cap() - size)
+		if s.last == nil {
+			s.first = chunk
+		} else {
+			s.last.Next = chunk
+		}
+		s.last, s.lastSize = chunk, size
+		s.unsent += chunk.Cap() + placeOverhead
+	}
+	s.last.B = append(s.last.B, data...)
 }
 
-func (s *Session) addDeferredOutput(d *Deferred, chunk *buffer.Buffer) {
-	s.locate(d)
-	if chunk == nil {
-		return
+// Read streams the request's body.
+func (d *Deferred) Read(p []byte, post func(Event)) (int, error) {
+	if d.body == nil {
+		return 0, io.EOF
 	}
-	if d.reply.listed {
-		s.addOutput(&d.reply, chunk)
-	} else {
-		chunk.Release()
+	return d.body.read(p, func() { post(Event{Kind: replyMoved, Reply: d}) })
+}
+
+// HasBody reports whether Read may block.
+func (d *Deferred) HasBody() bool { return d.body != nil }
+
+// LimitWrites sets the state of the deadline for Write.
+func (d *Deferred) LimitWrites(limit Deadline) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.withStream().limit = limit
+	d.stream.changed.Broadcast()
+}
+
+// LimitReads sets the state of the deadline for Read.
+func (d *Deferred) LimitReads(limit Deadline, post func(Event)) {
+	if b := d.body; b != nil {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.limit = limit
+		b.changed.Broadcast()
+		post(Event{Kind: replyMoved, Reply: d})
 	}
 }
 
-func (s *Session) finishDeferred(d *Deferred, chunk *buffer.Buffer, now Time) {
-	// Like a push, a finished reply cannot be paused at its source.
-	if s.work.outputBytes > s.env.MaxPending && s.env.Account.Budget.Exhausted() {
-		s.Abort(ErrMemoryLimit)
+// Claim ends the writing. It reports whether the caller is the first, who must post ReplyDone or ReplyFailed, and
+// whether an error reply could still be sent.
+func (d *Deferred) Claim() (first, answerable bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	first, answerable = !d.done.Swap(true), !d.dropped
+	if s := d.stream; s != nil {
+		s.changed.Broadcast()
+		answerable = answerable && !s.torn
 	}
-	s.addDeferredOutput(d, chunk)
-	s.active = now
-	s.work.deferred--
-	s.holdRequests(-d.charge)
-	if d.Body != nil {
-		s.abandonBody(d.Body)
-	}
-	if d.Verdict != nil && d.reply.listed {
-		s.closeAfter(&d.reply, d.Verdict)
-	}
-	s.finish(&d.reply)
+	return first, answerable
 }
+
+// Claimed reports whether Claim has been called.
+func (d *Deferred) Claimed() bool { return d.done.Load() }
+
+// takeWritten returns the chain of chunks written since the last call, and whether the handler waits for its turn.
+func (d *Deferred) takeWritten() (chunks *buffer.Buffer, parked bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if s := d.stream; s != nil {
+		chunks, parked, s.first, s.last, s.posted = s.first, s.parked, nil, nil, false
+		d.place.streams = true
+	}
+	return chunks, parked
+}
+
+// update changes the stream's state for the session, and wakes its writer.
+func (d *Deferred) update(change func(*stream)) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	change(cmp.Or(d.stream, new(stream)))
+	if d.stream != nil {
+		d.stream.changed.Broadcast()
+	}
+}
+
+func (d *Deferred) drop() { d.update(func(*stream) { d.dropped = true }) }

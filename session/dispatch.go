@@ -2,105 +2,124 @@ package session
 
 import (
 	"errors"
-	"slices"
-	"time"
 
 	"github.com/hsha-go/hsha/internal/buffer"
 )
 
-const (
-	// Slice is how long a job of several requests may run before [Session.Review] breaks it up.
-	Slice = 500 * time.Microsecond
-	// worthSpreading is the time per request from which Parallel requests each get a job of their own.
-	worthSpreading = 50 * time.Microsecond
-)
+// lateFailure is what next calls a Failure job that answers a deferred request.
+const lateFailure = CloseHook << 1
 
-// NextJob returns a job to hand to a worker, or nil if none may start now.
-// The share is how many jobs the session may fairly have out.
-func (s *Session) NextJob(now Time, share int) *Job {
+// next returns the kind of job that may start now, or 0. At most limit may be out.
+func (s *Session) next(now Time, limit int) Kind {
+	w := s.work
+	sched := &w.schedule
+	hasRoom := sched.hasRoom(min(limit, s.env.Parallel))
+	if w.deferrals.failed.Len() > 0 && (hasRoom || w.deferrals.handlerParked() || s.env.Parallel > 1) {
+		return lateFailure
+	}
+	if !hasRoom {
+		return 0
+	}
+	if hook := sched.nextHook(); hook == OpenHook || w.queue.empty() {
+		if len(sched.running) > 0 || hook == DrainHook && s.phase < Answering {
+			return 0
+		}
+		return hook
+	}
+	if s.outputRoom() <= 0 && !w.output.discarding || sched.delay != (delay{}) {
+		sched.heldUntil = Never
+		w.deferrals.watchWindow(w.output.bytes, now)
+		return 0
+	}
+	sched.heldUntil = min(sched.heldUntil, now)
+	if len(sched.running) > 0 && s.exclusive(s.nextRequests()) {
+		return 0
+	}
+	return Requests
+}
+
+// outputRoom is how much more of replies the session may ask for.
+func (s *Session) outputRoom() int {
+	return s.env.pendingLimit(s.env.Account.Share()) - s.work.output.bytes - s.work.deferrals.promised
+}
+
+func (s *Session) nextRequests() (*batch, []Request) {
+	b := s.work.queue.peek()
+	if s.history.slow {
+		return b, b.requests[b.next:][:1]
+	}
+	return b, b.requests[b.next:]
+}
+
+func (s *Session) exclusive(b *batch, requests []Request) bool {
+	return b.err != nil || s.env.Parallel > 1 && anyExclusive(requests)
+}
+
+// NextJob returns a job to hand to a worker, or nil if none may start now. At most limit may be out.
+func (s *Session) NextJob(now Time, limit int) *Job {
 	w := s.work
 	if w == nil {
 		return nil
 	}
-	s.resumeDecoding(now)
-	if !w.hasWaiting() || len(w.running) >= min(share, s.env.Parallel) || w.recallable != nil ||
-		len(w.running) > 0 && w.running[0].exclusive {
+	kind := s.next(now, limit)
+	if kind == 0 {
 		return nil
 	}
-	if w.front == nil && w.waiting.Len() > 0 {
-		w.front = w.waiting.Pop()
-	}
-	if w.front == nil || w.owedHooks&OpenHook != 0 {
-		return s.nextHook(now)
-	}
-	return s.nextRequests(now)
-}
-
-func (s *Session) nextHook(now Time) *Job {
-	w := s.work
-	kind := w.owedHooks & -w.owedHooks
-	if len(w.running) > 0 || kind == DrainHook && w.admits != admitNothing {
-		return nil
-	}
-	w.owedHooks &^= kind
-	job := s.start(kind, true)
-	job.Err, job.Arrived = w.cause, now
-	return job
-}
-
-func (s *Session) nextRequests(now Time) *Job {
-	w := s.work
-	b := w.front
-	room := s.pendingLimit() - w.outputBytes
-	requests := b.requests[b.next:]
-	if s.slow || s.env.Unbatched {
-		requests = requests[:1]
-	}
-	exclusive := b.kind == Failure || s.env.Parallel > 1 && anyExclusive(requests)
-	if room <= 0 && !w.deaf || w.timing.delayDue != 0 {
-		w.timing.heldUntil = Never // this is no wait for a worker
-		return nil
-	}
-	if w.timing.heldUntil = min(w.timing.heldUntil, now); exclusive && len(w.running) > 0 {
-		return nil
-	}
-	job := s.start(b.kind, exclusive)
-	job.Err, job.Requests, job.Arrived = b.err, requests, max(b.arrived, w.timing.heldUntil)
-	job.batch, job.first, job.covered, job.room = b, b.next, len(requests), room
-	b.jobs++
-	if b.next += len(requests); b.next == len(b.requests) {
-		w.front = nil
-	}
-	if len(requests) > 1 {
-		w.recallable = job
-	}
-	return job
-}
-
-func (s *Session) start(kind Kind, exclusive bool) *Job {
-	w := s.work
 	job := s.env.jobs.get()
-	job.Kind, job.exclusive, job.budget = kind, exclusive, s.env.Account.Budget
-	job.reply.job, job.inline = job, s.env.Inline
-	w.running = append(w.running, job)
-	if s.state != Closed {
-		w.replies.insert(&job.reply, nil)
+	job.Kind, job.Arrived, job.budget, job.inline, job.place.job = kind, now, s.env.Account.Budget, s.env.Inline, job
+	switch kind {
+	case Requests:
+		s.assignRequests(job)
+	case lateFailure:
+		s.assignFailure(job)
+	default:
+		job.Err, job.exclusive = w.ending.cause, true
+	}
+	if w.schedule.add(job); s.phase != Closed && kind != lateFailure {
+		w.output.insert(&job.place, nil)
 	}
 	return job
 }
 
-// NeedsReview reports whether a job of several requests is out.
-func (s *Session) NeedsReview() bool {
-	return s.work != nil && s.work.recallable != nil && !s.env.Inline
+func (s *Session) assignRequests(job *Job) {
+	w := s.work
+	b, requests := s.nextRequests()
+	if b.err != nil {
+		job.Kind, job.Err = Failure, b.err
+	}
+	job.Requests, job.Expected, job.Arrived = requests, s.history.replySize, max(b.arrived, w.schedule.heldUntil)
+	job.batch, job.first, job.covered, job.exclusive = b, b.next, len(requests), s.exclusive(b, requests)
+	job.room, job.promise = s.outputRoom(), promiseOf(s.history.deferredSize)
+	w.queue.take(len(requests))
 }
 
-// Review is due a [Slice] after a job of several requests is handed out or posts its Nudge, and again for as long
+// assignFailure has the job answer a failed deferred request, in that request's place.
+func (s *Session) assignFailure(job *Job) {
+	w := s.work
+	failure := w.deferrals.failed.Pop()
+	d := failure.reply
+	job.Kind, job.Err, job.Repeat, job.covered = Failure, failure.err, true, 1
+	job.batch, job.first, job.Requests = d.batch, int(d.index), d.batch.requests[d.index:][:1]
+	if d.batch.users++; d.place.listed {
+		w.output.insert(&job.place, d.place.next)
+	} else {
+		job.Verdict = failure.err
+	}
+	s.retire(d)
+}
+
+// Splittable reports whether a job of several requests is out on a worker.
+func (s *Session) Splittable() bool {
+	return s.work != nil && s.work.schedule.splittable != nil && !s.env.Inline
+}
+
+// Split is due a [Slice] after a job of several requests is handed out or posts its Nudge, and again for as long
 // as it returns true. From a job that has run that long it takes the finished replies and the unstarted requests.
-func (s *Session) Review(now Time) (again bool) {
-	if !s.NeedsReview() {
+func (s *Session) Split(now Time) (again bool) {
+	if !s.Splittable() {
 		return false
 	}
-	job := s.work.recallable
+	job := s.work.schedule.splittable
 	if job.progress.Or(announce)&started == 0 {
 		return false
 	}
@@ -110,110 +129,75 @@ func (s *Session) Review(now Time) (again bool) {
 	word := job.progress.Or(recalled)
 	begun := int(word>>lengthBits&finishedMask) + 1
 	s.collect(job, int(word&(oneFinished-1)))
-	s.handBack(job, begun)
-	s.judgeSpeed(now-job.Started, begun)
+	s.work.schedule.cut(begun, &s.work.queue)
+	s.history.judgeSpeed(now-job.Started, begun, s.env.Parallel)
 	return false
-}
-
-// handBack returns the recallable job's requests, but for the first few, to the front of the line.
-func (s *Session) handBack(job *Job, kept int) {
-	w := s.work
-	w.recallable = nil
-	if kept < job.covered {
-		job.covered = kept
-		job.batch.next, w.front = job.first+kept, job.batch
-		job.exclusive = job.exclusive && anyExclusive(job.batch.requests[job.first:][:kept])
-	}
-}
-
-func (s *Session) judgeSpeed(elapsed time.Duration, requests int) {
-	threshold := Slice
-	if s.env.Parallel > 1 {
-		threshold = worthSpreading
-	}
-	s.slow = elapsed >= threshold*time.Duration(requests)
 }
 
 // collect puts a job's deferred replies, and its output up to length, in line ahead of the job.
 func (s *Session) collect(job *Job, length int) {
+	take := func(length int) {
+		if length > job.collected && job.place.listed {
+			s.work.output.insertPart(buffer.Copy(job.out.B[job.collected:length]).Parted(), &job.place)
+		}
+		job.collected = max(job.collected, length)
+	}
 	job.mu.Lock()
 	defer job.mu.Unlock()
-	for _, hole := range job.holes {
-		s.collectOutput(job, hole.at)
-		s.adoptDeferred(hole.reply, &job.reply)
+	for _, d := range job.holes {
+		take(d.at)
+		s.adopt(d, job)
 	}
-	job.holes = nil
-	s.collectOutput(job, length)
-}
-
-func (s *Session) collectOutput(job *Job, length int) {
-	if length <= job.collected {
-		return
-	}
-	if job.reply.listed {
-		part := &reply{finished: true}
-		s.work.replies.insert(part, &job.reply)
-		s.addOutput(part, buffer.Copy(job.out.B[job.collected:length]))
-	}
-	job.collected = length
+	clear(job.holes)
+	job.holes = job.holes[:0]
+	take(length)
 }
 
 func (s *Session) complete(job *Job, now Time) {
 	w := s.work
 	s.active = now
-	at := slices.Index(w.running, job)
-	w.running = slices.Delete(w.running, at, at+1)
-	if job == w.recallable {
-		s.handBack(job, job.Finished)
+	if w.schedule.remove(job); job == w.schedule.splittable {
+		w.schedule.cut(job.Finished, &w.queue)
 	}
 	if job.Kind == Requests && job.Finished > 0 {
-		s.judgeSpeed(job.Ended-job.Started, job.Finished)
+		s.history.judgeSpeed(job.Ended-job.Started, job.Finished, s.env.Parallel)
+		s.history.replySize.Add(job.Length / job.Finished)
 	}
-	s.takeOutput(job)
-	if job.Verdict != nil && job.reply.listed {
-		s.closeAfter(&job.reply, job.Verdict)
+	s.env.Account.AddReplies(-job.charged)
+	switch {
+	case len(job.holes) > 0 || job.collected > 0 || job.Length == 0 || !job.place.listed:
+		s.collect(job, job.Length)
+		job.out.Release()
+	case job.parts != nil:
+		w.output.add(&job.place, job.parts)
+	default:
+		job.out.B = job.out.B[:job.Length]
+		w.output.add(&job.place, job.out)
 	}
-	if b := job.batch; b != nil {
-		b.jobs--
-		s.releaseIfSpent(b)
+	job.out, job.parts = nil, nil
+	if job.Verdict != nil && job.place.listed {
+		s.closeAfter(&job.place, job.Verdict)
 	}
-	s.finish(&job.reply)
-}
-
-func (s *Session) takeOutput(job *Job) {
-	if job.charged > 0 {
-		s.env.Account.add(-job.charged, -job.charged)
+	if job.batch != nil {
+		w.queue.release(job.batch)
 	}
-	if len(job.holes) == 0 && job.collected == 0 && job.length > 0 && job.reply.listed {
-		job.out.B = job.out.B[:job.length]
-		s.addOutput(&job.reply, job.out)
-		return
-	}
-	s.collect(job, job.length)
-	job.out.Release()
+	w.output.finish(&job.place)
 }
 
 // closeAfter makes last the final reply. Pushes already accepted still follow it.
-func (s *Session) closeAfter(last *reply, verdict error) {
+func (s *Session) closeAfter(last *place, verdict error) {
 	if errors.Is(verdict, ErrClose) {
 		verdict = nil
 	}
 	w := s.work
-	if job := last.job; w.body != nil && w.body.inUse() && job != nil && job.batch != nil && job.batch.body == w.body {
-		s.startDraining(verdict)
-		w.admits, w.lastBody = admitKept, true
+	if job, body := last.job, w.input.body; job != nil && job.deferred > 0 && body != nil && job.batch.body == body {
+		s.advance(Finishing, verdict) // the deferred reply may still read its body
+		w.input.last = true
 	} else {
-		s.endInput(verdict)
+		s.EndInput(verdict)
 	}
-	s.dropWaiting()
-	if w.lastWordSaid = true; w.deferred == 0 {
-		w.owedHooks &^= DrainHook
+	if w.queue.drop(); len(w.deferrals.open) == 0 {
+		w.schedule.hooks &^= DrainHook
 	}
-	for r := last.next; r != nil; {
-		next := r.next
-		if r.backlog == nil {
-			s.discard(r)
-		}
-		r = next
-	}
+	w.output.sealAfter(last)
 }

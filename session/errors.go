@@ -1,8 +1,10 @@
 package session
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"os"
 	"runtime/debug"
 	"sync/atomic"
 )
@@ -13,13 +15,24 @@ var (
 	ErrServerClosed = errors.New("server closed")
 	ErrBusy         = errors.New("server busy")
 	ErrIdleTimeout  = errors.New("idle timeout")
-	ErrReadTimeout  = errors.New("read timeout: a frame took too long to arrive")
-	ErrWriteTimeout = errors.New("write timeout: the peer takes no output")
+	ErrReadTimeout  = error(&timeoutError{"read timeout: a frame took too long to arrive"})
+	ErrWriteTimeout = error(&timeoutError{"write timeout: the peer takes no output"})
 	ErrHeartbeat    = errors.New("heartbeat missed")
 	ErrSlowReceiver = errors.New("peer is too far behind on pushed messages")
 	ErrMemoryLimit  = errors.New("closed to free memory")
 	ErrAborted      = errors.New("connection aborted")
 )
+
+var (
+	errForgotten = fmt.Errorf("the peer has left, and Done was not called in time: %w", context.DeadlineExceeded)
+	errReplyDone = errors.New("hsha: the reply is already done")
+)
+
+// A timeoutError passes for the one that a net.Conn gives.
+type timeoutError struct{ text string }
+
+func (e *timeoutError) Error() string { return e.text }
+func (*timeoutError) Unwrap() error   { return os.ErrDeadlineExceeded }
 
 // A PanicError is the failure of user code that panicked or called runtime.Goexit.
 type PanicError struct {

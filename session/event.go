@@ -9,18 +9,19 @@ import (
 // EventKind says what an [Event] reports.
 type EventKind uint8
 
-// The kinds of event, with the field that each one sets.
+// The kinds of event, with the fields that each one sets.
 const (
 	Nudge        EventKind = iota // asks only to be looked at
 	JobDone                       // Job
-	ReplyWritten                  // Reply and Data
-	ReplyDone                     // Reply, and Data unless it is empty
-	BodyRead                      // Reply
+	replyMoved                    // Reply: it has written or read something, or is about to wait
+	ReplyDone                     // Reply; Data unless it is empty; Err to close after it: ErrClose or the cause
+	ReplyFailed                   // Reply and Err, for a Failure job to answer
 	Pushed                        // Data and Backlog
-	CloseAsked
-	AbortAsked   // Err
-	HeartbeatSet // Interval
-	DelayAsked   // Interval
+	CloseAsked                    //
+	AbortAsked                    // Err
+	HeartbeatSet                  // Interval
+	DelayAsked                    // Interval; Never is a delay that lasts until DelayEnded
+	DelayEnded
 )
 
 // An Event is news from another goroutine.
@@ -34,27 +35,34 @@ type Event struct {
 	Interval time.Duration
 }
 
-// Apply takes in an event, in any state. The event's Job must not be used afterwards.
-func (s *Session) Apply(event *Event, now Time) {
+// Apply takes in an event, in any phase, and reports whether that may have woken a goroutine.
+// The event's Job must not be used afterwards.
+func (s *Session) Apply(event *Event, now Time) (woke bool) {
 	switch event.Kind {
 	case Nudge:
 	case JobDone:
 		s.complete(event.Job, now)
-	case ReplyWritten:
-		s.streamed(event.Reply, event.Data)
-	case ReplyDone:
-		s.finishDeferred(event.Reply, event.Data, now)
-	case BodyRead:
-		s.bodyRead(event.Reply.Body, now)
+	case replyMoved:
+		s.streamed(event.Reply, now)
+		return true
+	case ReplyDone, ReplyFailed:
+		s.finishDeferred(event, now)
 	case Pushed:
-		s.push(event.Data, event.Backlog)
+		if s.phase >= Lingering {
+			event.Backlog.Release(event.Data, s.env.Account.Budget)
+		} else {
+			s.busy().output.push(event.Data, event.Backlog)
+		}
 	case CloseAsked:
 		s.Close(nil, now)
 	case AbortAsked:
 		s.Abort(event.Err)
 	case HeartbeatSet:
 		s.setHeartbeat(event.Interval, now)
-	case DelayAsked:
-		s.delay(event.Interval, now)
+	case DelayAsked, DelayEnded:
+		if s.phase <= Answering && !s.busy().ending.stopping() {
+			s.work.schedule.delay.apply(event, now)
+		}
 	}
+	return false
 }

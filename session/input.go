@@ -5,200 +5,180 @@ import (
 
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/buffer"
+	"github.com/hsha-go/hsha/internal/memory"
 )
-
-// largeFrame is the size from which a frame is read into its own buffer, which then goes to the worker uncopied.
-const largeFrame = 32 << 10
-
-// admission says which bytes may still become requests.
-type admission uint8
 
 const (
-	admitAll     admission = iota
-	admitKept              // those already read, and the rest of a body that has begun
-	admitNothing           // none
+	// MaxRead is the most that ReadRoom allows.
+	MaxRead = 256 << 10
+	// largeFrame is the size from which a frame is read into its own buffer, which then goes to the worker uncopied.
+	largeFrame = 32 << 10
+	// bodyShare lets a handler that waits for its body have a whole TLS record of it, however little memory is left:
+	// the handler holds more, and frees it only by going on.
+	bodyShare = 20 << 10
 )
 
-// intake is the input that has not become requests yet.
-type intake struct {
-	kept      *buffer.Buffer // undecoded bytes, from keptAt on
-	keptAt    int
-	seen      int   // how many of them the decoder has found incomplete
-	skip      int   // bytes still to discard of a skipped frame
-	body      *Body // the one still arriving
-	admits    admission
-	reserve   reserveUse
+// input is the bytes that have not become requests yet.
+type input struct {
+	env      *Env
+	kept     *buffer.Buffer // undecoded bytes, from keptAt on
+	keptAt   int
+	seen     int   // how many of them the decoder has found incomplete
+	skip     int   // bytes still to discard of a skipped frame
+	withheld int   // by a layer, such as half a TLS record
+	body     *body // the one still arriving
+	grant    memory.Grant
+	charged  int
+
 	undecoded bool // kept may hold whole frames, which a limit kept from being decoded
-	prepaid   bool // kept was charged before memory got tight
 	skipsOn   bool // the decoder is skipping a frame of unknown size
-	lastBody  bool // no request follows the body
-	eof       bool
+	last      bool // no request follows the one that is arriving
+	eof, cut  bool // as in codec.Input
 }
 
-func (in *intake) keptBytes() []byte {
+func (in *input) bytes() []byte {
 	if in.kept == nil {
 		return nil
 	}
 	return in.kept.B[in.keptAt:]
 }
 
-func (in *intake) midFrame() bool { return in.kept != nil || in.skip > 0 || in.skipsOn }
+func (in *input) partial() int { return len(in.bytes()) + in.withheld }
 
-func (in *intake) bodyStarves() bool { return in.body != nil && in.body.charged == 0 }
-
-// takesInput is false once new bytes are discarded. That is for good, or a body could be left with a gap.
-func (s *Session) takesInput() bool {
-	w := s.work
-	return w == nil || w.admits == admitAll || w.admits == admitKept && (w.body != nil || w.undecoded) && !w.eof
+func (in *input) midFrame() bool {
+	return in.kept != nil || in.skip > 0 || in.skipsOn || in.withheld > 0
 }
 
-// ReadBuffer returns where the next read should go: shared, or the rest of a large frame's own buffer.
-func (s *Session) ReadBuffer(shared []byte) []byte {
-	if w := s.work; w != nil && len(w.keptBytes()) >= largeFrame && s.takesInput() {
-		if spare := w.kept.B[len(w.kept.B):cap(w.kept.B)]; len(spare) > 0 {
-			return spare[:min(len(spare), len(shared))]
-		}
+func (in *input) bodyStarves() bool { return in.body != nil && in.body.charged == 0 }
+
+// awaitsPeer reports whether only more input can move things on.
+func (in *input) awaitsPeer() bool {
+	return in.midFrame() && !in.undecoded || in.bodyStarves() && in.body.awaited
+}
+
+func (in *input) idle() bool { return !in.midFrame() && in.body == nil && in.grant == memory.Grant{} }
+
+// recharge counts a grant as used from the start, so that all the frames that have one can finish.
+func (in *input) recharge() {
+	size := in.kept.Cap() + in.withheld
+	if !in.grant.Overdraft {
+		size = max(size, in.grant.Size)
 	}
-	return shared
+	in.env.Account.AddInput(size - in.charged)
+	in.charged = size
 }
 
-// Receive takes in bytes from the peer, which it may rewrite and does not keep. They may come after a pause.
-func (s *Session) Receive(data []byte, now Time) {
-	w := s.busy()
-	s.active, w.timing.lastInput = now, now
-	if !s.takesInput() {
+func (in *input) keep(data []byte) {
+	if len(data) == 0 {
 		return
 	}
-	skipped := min(w.skip, len(data))
-	w.skip -= skipped
-	switch data = data[skipped:]; {
-	case len(data) == 0:
-		s.afterDecoding(w.skip == 0, now)
-	case w.kept == nil:
-		used, frameEnded := s.decode(data, now)
-		s.keep(data[used:])
-		s.afterDecoding(frameEnded, now)
-	default:
-		s.keep(data)
-		if !w.undecoded {
-			s.decodeKept(now)
-		}
-	}
-}
-
-// ReceiveEOF takes in the end of the peer's input.
-func (s *Session) ReceiveEOF(now Time) {
-	w := s.busy()
-	w.eof = true
-	switch {
-	case s.state == Lingering:
-		s.close()
-	case w.admits == admitAll:
-		s.Close(nil, now)
-	case w.admits == admitKept && !w.undecoded:
-		s.decodeKept(now)
-	}
-}
-
-func (s *Session) keep(data []byte) {
-	w := s.work
-	if len(data) == 0 || w.admits == admitNothing {
-		return
-	}
-	if w.kept == nil || cap(w.kept.B)-len(w.kept.B) < len(data) {
-		old := w.keptBytes()
-		grown := buffer.Get(s.keptCapacity(len(old), len(data)))
+	if in.kept == nil || cap(in.kept.B)-len(in.kept.B) < len(data) {
+		old := in.bytes()
+		grown := buffer.Get(in.capacityFor(len(old), len(data)))
 		grown.B = append(grown.B, old...)
-		s.dropKept()
-		w.kept, w.prepaid = grown, !s.env.Account.tight()
-		s.env.Account.add(grown.Cap(), 0)
+		in.kept.Release()
+		in.kept, in.keptAt = grown, 0
+		in.recharge()
 	}
-	w.kept.B = append(w.kept.B, data...)
+	in.kept.B = append(in.kept.B, data...)
 }
 
-// keptCapacity follows the bytes received, never a length that the peer declares.
-func (s *Session) keptCapacity(old, added int) int {
+// capacityFor follows the bytes received, never a length that the peer declares.
+func (in *input) capacityFor(old, added int) int {
 	size := old + added
-	if cmp.Or(old, added) < largeFrame || s.work.undecoded || s.env.Account.tight() {
+	if cmp.Or(old, added) < largeFrame || in.undecoded || in.env.Account.Share() != memory.Unlimited {
 		return size + old/4
 	}
-	largest := s.env.MaxFrame + codec.MaxOverhead
+	largest := in.env.MaxFrame + codec.MaxOverhead
 	if 5*size >= largest {
 		return max(largest, size)
 	}
 	return 4 * size
 }
 
-func (s *Session) dropKept() {
-	s.takeKept().Release()
-}
-
-func (s *Session) takeKept() *buffer.Buffer {
-	w := s.work
-	kept := w.kept
-	s.env.Account.add(-kept.Cap(), 0)
-	w.kept, w.keptAt = nil, 0
+// take returns the buffer of kept bytes, which is then the caller's.
+func (in *input) take() *buffer.Buffer {
+	kept := in.kept
+	in.kept, in.keptAt = nil, 0
+	in.recharge()
 	return kept
 }
 
-func (s *Session) decodeKept(now Time) {
-	w := s.work
-	data := w.keptBytes()
-	used, frameEnded := s.decode(data, now)
+// consume accounts for a pass of the decoder over data, which are the kept bytes unless there are none.
+func (in *input) consume(data []byte, used int) {
 	switch {
-	case w.kept == nil: // a batch took the buffer, or input ended
-		s.keep(data[used:])
+	case in.kept == nil: // or a batch has taken the buffer, in which the rest still lies
+		in.keep(data[used:])
 	case used == len(data):
-		s.dropKept()
+		in.take().Release()
 	default:
-		w.keptAt += used
-	}
-	s.afterDecoding(frameEnded, now)
-}
-
-// resumeDecoding goes on where a limit stopped it.
-func (s *Session) resumeDecoding(now Time) {
-	if w := s.work; w.undecoded && s.mayDecode() {
-		s.decodeKept(now)
+		in.keptAt += used
 	}
 }
 
-func (s *Session) mayDecode() bool {
-	return s.work.requestBytes < s.pendingLimit() || s.work.bodyStarves()
+// stop drops what has not been decoded. The reader of an unfinished body gets cause.
+func (in *input) stop(cause error) {
+	if in.body != nil {
+		in.body.end(cause)
+	}
+	in.body, in.undecoded, in.skip, in.skipsOn, in.withheld = nil, false, 0, false, 0
+	in.endGrant()
+	in.take().Release()
 }
 
-func (s *Session) afterDecoding(frameEnded bool, now Time) {
-	w := s.work
-	if frameEnded && w.reserve == reserveReading {
-		w.reserve = reserveWorking
+// room is how many more bytes the budget allows, or else what it would have to give.
+func (in *input) room(share int) (int, memory.Want) {
+	partial := in.partial()
+	if share == memory.Unlimited {
+		return readSize(in.env, partial), memory.WantNothing
 	}
-	s.timeFrame(frameEnded, now)
-	switch {
-	case w.admits != admitKept || w.undecoded:
-	case w.body != nil && w.body.dropped:
-		s.endInput(nil)
-	case w.eof && (w.kept != nil || w.body != nil):
-		s.failInput(codec.ErrTruncated, 0, now)
-	case w.body == nil:
-		s.endInput(nil) // a half-read frame gets no reply
+	if in.bodyStarves() {
+		share = max(share, bodyShare)
+	}
+	if in.grant.Overdraft && in.body != nil {
+		share = max(share, partial+largeFrame)
+	}
+	// What fits the buffer is paid for, so a frame that trickles needs no grant.
+	switch room := max(share, in.grant.Size, in.kept.Cap()-in.keptAt) - partial; {
+	case room > 0:
+		return min(room, MaxRead), memory.WantNothing
+	case partial == 0:
+		return 0, memory.WantShare
+	case in.grant.Overdraft:
+		return 0, memory.WantEase
+	}
+	return 0, memory.WantFrame
+}
+
+// readSize keeps reads small under a small budget. Buffers of each size are pooled apart, so large ones would leave
+// it idle several times over.
+func readSize(env *Env, partial int) int {
+	const readsPerBudget, least = 1024, 4 << 10
+	return min(MaxRead, max(min(env.MaxPending, env.Account.Budget.Limit()/readsPerBudget), partial, least))
+}
+
+// frameSizes is what to ask for with WantFrame: the next grant, and one that is sure to be enough.
+func (in *input) frameSizes() (next, most int) {
+	const firstGrant = 1 << 20
+	most = in.env.MaxFrame + codec.MaxOverhead + bodyShare
+	return min(max(2*in.partial(), firstGrant), most), most
+}
+
+func (in *input) endGrant() {
+	if in.grant.Size != 0 {
+		in.grant.Size = 0
+		in.recharge()
 	}
 }
 
-// failInput answers err after the earlier requests, or gives it to the body's reader, and then closes.
-func (s *Session) failInput(err error, tag codec.Tag, now Time) {
-	if s.work.body == nil {
-		s.queueFailure(err, tag, now)
+// repay ends an overdraft once its frame has been handled, so that no more than one is ever past the budget.
+func (in *input) repay(requestBytes int, closed bool) {
+	if !in.grant.Overdraft {
+		return
 	}
-	s.endInput(err)
-}
-
-func (s *Session) endInput(cause error) {
-	w := s.work
-	s.startDraining(cause)
-	if w.body != nil {
-		w.body.end(cause)
-		w.body = nil
+	handled := in.grant.Size == 0 && in.body == nil && requestBytes < in.env.pendingLimit(in.env.Account.Share())
+	if closed || handled || in.env.Account.Share() == memory.Unlimited {
+		in.grant = memory.Grant{}
+		in.env.Account.Budget.Repay()
 	}
-	s.dropKept()
-	w.admits, w.undecoded, w.skip, w.skipsOn, w.timing.frameDue = admitNothing, false, 0, false, 0
 }

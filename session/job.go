@@ -6,6 +6,7 @@ import (
 
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/buffer"
+	"github.com/hsha-go/hsha/internal/memory"
 )
 
 // Kind says what a job is to do. The hooks' kinds also make a set.
@@ -15,7 +16,7 @@ type Kind uint8
 const (
 	// Requests runs the handler on each request.
 	Requests Kind = 1 << iota
-	// Failure answers the job's Err in place of its one, empty request.
+	// Failure answers the job's Err in place of its one request, which is empty if the codec found none.
 	Failure
 	OpenHook
 	DrainHook
@@ -41,24 +42,28 @@ const (
 // session may take finished replies and recall unstarted requests, so a batch never makes one request wait for
 // another's worker.
 type Job struct {
-	// Owner is the caller's, to find the connection again.
-	Owner    any
-	Kind     Kind
+	Kind Kind
+	// Expected is the size of the connection's recent replies.
+	Expected memory.Estimate
 	Err      error
 	Requests []Request
 	// Arrived is when the first request was read, or when the session stopped holding it back.
 	Arrived Time
 	// Started is set by Begin, and Ended by the worker.
 	Started, Ended Time
-	// Finished counts the requests that have an outcome.
-	Finished int
+	// Finished counts the requests that have an outcome, and Length the bytes of their replies.
+	Finished, Length int
 	// Verdict is set by the worker to close the connection after this job's output: ErrClose or the cause.
+	// A Failure that has it from the start is past answering.
 	Verdict error
+	// Repeat says that the job's request has been counted, when it was deferred.
+	Repeat bool
 
 	batch    *batch
-	budget   *Budget
+	first    int // index in the batch
+	budget   *memory.Budget
 	room     int  // output at which the rest is handed back
-	length   int  // of the output
+	promise  int  // what a deferred reply takes of the room
 	counted  int  // of the output, in progress
 	charged  int  // to the budget by the worker
 	inline   bool // nobody reads progress
@@ -66,20 +71,15 @@ type Job struct {
 
 	mu    sync.Mutex // guards these two against the session's collecting
 	out   *buffer.Buffer
-	holes []hole
+	holes []*Deferred
+	parts *buffer.Buffer // a copy of a huge out
 
 	// The session's own.
-	reply     reply
-	first     int // index in the batch
+	place     place
 	covered   int // requests that the job may still run, and has run
+	deferred  int // of those, the ones that the session knows to be deferred
 	collected int // output taken so far
 	exclusive bool
-}
-
-// A hole is the place of a deferred reply in a job's output.
-type hole struct {
-	at    int
-	reply *Deferred
 }
 
 // Begin reports whether the job should run, and whether to post a Nudge first. JobDone is due either way.
@@ -92,46 +92,60 @@ func (j *Job) Begin(now Time) (run, post bool) {
 // Payload returns the bytes of one of the job's requests.
 func (j *Job) Payload(r Request) []byte { return j.batch.data[r.start:r.end:r.end] }
 
-// FramingRoom is enough for the standard codecs' framing. A codec that adds more costs a copy.
-const FramingRoom = 32
+// framingRoom is enough for the standard codecs' framing. A codec that adds more costs a copy.
+const framingRoom = 32
+
+// Frame encodes a message into a buffer of its own, which is nil if that gives no bytes.
+func Frame(framing codec.Codec, message []byte, tag codec.Tag) (*buffer.Buffer, error) {
+	framed := buffer.Get(len(message) + framingRoom)
+	out, err := framing.Encode(framed.B, message, tag)
+	switch {
+	case err != nil || len(out) == 0:
+		framed.Release()
+		return nil, err
+	case cap(out) != cap(framed.B):
+		defer framed.Release()
+		return buffer.Copy(out), nil
+	}
+	framed.B = out
+	return framed, nil
+}
 
 // Send frames the current request's reply into the job's output.
 func (j *Job) Send(framing codec.Codec, reply []byte, tag codec.Tag) error {
-	if size := len(reply) + FramingRoom; j.out.Cap()-j.length < size {
+	if size := len(reply) + framingRoom; j.out.Cap()-j.Length < size {
 		j.grow(size)
 	}
-	out, err := framing.Encode(j.out.B[:j.length], reply, tag)
+	out, err := framing.Encode(j.out.B[:j.Length], reply, tag)
 	if err != nil {
 		return err
 	}
-	if added := out[j.length:]; cap(out) != cap(j.out.B) { // the codec's append outgrew the buffer
+	if added := out[j.Length:]; cap(out) != cap(j.out.B) { // the codec's append outgrew the buffer
 		j.grow(len(added))
-		copy(j.out.B[j.length:len(out)], added)
+		copy(j.out.B[j.Length:len(out)], added)
 	}
-	j.length = len(out)
+	j.Length = len(out)
 	return nil
 }
 
 func (j *Job) grow(size int) {
-	want := j.length + size
+	const worthCharging = 4 << 10
+	want := j.Length + size
 	if left := len(j.Requests) - j.Finished; left > 1 {
-		want = max(want, 2*j.length, min(left*size, 2*len(j.batch.data), j.room))
+		want = max(want, 2*j.Length, min(left*size, 2*len(j.batch.data), j.room))
 	}
 	grown := buffer.Get(want)
 	j.mu.Lock()
 	if j.out != nil {
-		copy(grown.B[:j.length], j.out.B[:j.length])
+		copy(grown.B[:j.Length], j.out.B[:j.Length])
 		j.out.Release()
 	}
 	j.out = grown
 	j.mu.Unlock()
 	// Many workers can outrun the reactor's accounting, so each charges its large output at once.
-	if grown.Cap() > allowance {
-		j.budget.AddOutput(grown.Cap() - j.charged)
-		j.charged = grown.Cap()
-		if j.budget.Tight() {
-			j.room = 0
-		}
+	if grown.Cap() > worthCharging {
+		j.budget.AddReplies(grown.Cap() - j.charged)
+		j.charged, j.room = grown.Cap(), min(j.room, j.budget.Share())
 	}
 }
 
@@ -139,27 +153,34 @@ func (j *Job) grow(size int) {
 // If stop is set, or the output limit is reached, the rest is handed back.
 func (j *Job) Next(stop bool) bool {
 	j.Finished++
-	if stop || j.Finished == len(j.Requests) || j.length >= j.room || j.Verdict != nil {
+	if stop || j.Finished == len(j.Requests) || j.Length >= j.room || j.Verdict != nil {
 		return false
 	}
 	if j.inline {
 		return true
 	}
-	word := j.progress.Add(oneFinished + uint64(j.length-j.counted))
-	j.counted = j.length
+	word := j.progress.Add(oneFinished + uint64(j.Length-j.counted))
+	j.counted = j.Length
 	return word&recalled == 0
 }
 
-// Defer makes d the current request's reply.
-func (j *Job) Defer(d *Deferred) {
-	request := j.Requests[j.Finished]
-	d.init(j.batch.body, int(request.end-request.start))
-	j.mu.Lock()
-	j.holes = append(j.holes, hole{at: j.length, reply: d})
-	j.mu.Unlock()
+// End is the worker's last call. It cuts up a huge output, whose memory then comes back as its parts are sent.
+func (j *Job) End(now Time) {
+	if j.Ended = now; j.charged > 0 {
+		whole := buffer.Buffer{B: j.out.B[:j.Length]}
+		if parts := whole.Parted(); parts != &whole {
+			j.parts = parts
+		}
+	}
 }
 
-func (s *Session) recycleJob(j *Job) {
-	*j = Job{}
-	s.env.jobs.put(j)
+// Defer makes d the current request's reply, which times out at due.
+func (j *Job) Defer(d *Deferred, due Time) {
+	d.batch, d.index, d.at = j.batch, int32(j.first+j.Finished), j.Length
+	d.Tag, d.body, d.place.deferred = j.Requests[j.Finished].Tag, j.batch.body, d
+	d.Due.Store(int64(due))
+	j.room -= j.promise
+	j.mu.Lock()
+	j.holes = append(j.holes, d)
+	j.mu.Unlock()
 }

@@ -1,137 +1,312 @@
 package session
 
 import (
-	"net"
-
 	"github.com/hsha-go/hsha/internal/buffer"
+	"github.com/hsha-go/hsha/internal/memory"
 )
 
-// replyOverhead is charged for each chunk beside its buffer: the job or other record that holds it.
-const replyOverhead = 256
+const (
+	// placeOverhead is charged for each chunk beside its buffer: the job or other record that holds it.
+	placeOverhead = 256
+	// slowChunk is the size of the parts that a large reply is cut into when its peer is slow and memory is tight.
+	slowChunk = 64 << 10
+)
 
-// Output appends the bytes that may be sent now to pieces, up to its capacity.
-//
-// They are lent, unmoved, until [Session.Wrote] accounts for them. A caller whose write is still under way when the
-// session closes must call [Session.Lend] first.
-func (s *Session) Output(pieces [][]byte) [][]byte {
-	if s.work == nil || s.work.deaf {
-		return pieces
+// A place is one position in a session's order of output: a job's, a deferred request's, or a run of pushes'.
+type place struct {
+	prev, next *place
+	// At most one of these says whose place it is. With none, it holds pushes or output collected from a job.
+	job      *Job
+	deferred *Deferred
+
+	chunks   []*buffer.Buffer
+	one      [1]*buffer.Buffer // spares most places an allocation for chunks
+	sent     int               // of the first chunk
+	pushes   bool              // the chunks are shared messages
+	streams  bool              // a writer counts the chunks
+	leads    bool              // and has been told that it is first in line
+	finished bool              // no more chunks will come
+	listed   bool
+}
+
+func (p *place) append(chunk *buffer.Buffer) {
+	if cap(p.chunks) == 0 {
+		p.chunks = p.one[:0]
 	}
-	for r := s.work.replies.head; r != nil; r = r.next {
-		skip := r.sent
-		for _, chunk := range r.chunks {
-			if len(pieces) == cap(pieces) {
-				return pieces
-			}
-			pieces, skip = append(pieces, chunk.B[skip:]), 0
+	p.chunks = append(p.chunks, chunk)
+}
+
+// output is a session's replies in the order that they must leave. Bytes leave from the head of the list, and stop at
+// the first place that is unfinished. It is linked through the places, since container/list would allocate for each.
+type output struct {
+	env        *Env
+	head, tail *place
+	spare      place    // saves most pushes an allocation
+	backlog    *Backlog // counts the pushes
+	bytes      int
+	// undelivered is what the budget has been told waits for the peer.
+	undelivered int
+
+	lent       bool // a write of the output is under way
+	discarding bool // the peer has gone
+	sealed     bool // the last reply has its place
+}
+
+func (o *output) empty() bool { return o.head == nil && !o.lent }
+
+func (o *output) charge(bytes int) {
+	o.bytes += bytes
+	o.env.Account.AddReplies(bytes)
+}
+
+// insert puts p before next, or last if next is nil.
+func (o *output) insert(p, next *place) {
+	p.next, p.listed = next, true
+	if next == nil {
+		p.prev, o.tail = o.tail, p
+	} else {
+		p.prev, next.prev = next.prev, p
+	}
+	if p.prev == nil {
+		o.head = p
+	} else {
+		p.prev.next = p
+	}
+}
+
+func (o *output) unlink(p *place) {
+	if p.prev == nil {
+		o.head = p.next
+	} else {
+		p.prev.next = p.next
+	}
+	if p.next == nil {
+		o.tail = p.prev
+	} else {
+		p.next.prev = p.prev
+	}
+	p.prev, p.next, p.listed = nil, nil, false
+}
+
+func (o *output) insertPart(chunks *buffer.Buffer, next *place) {
+	part := &place{finished: true}
+	o.insert(part, next)
+	o.add(part, chunks)
+}
+
+// add gives a place a chain of chunks, which are dropped if it has left the order.
+func (o *output) add(p *place, chunks *buffer.Buffer) {
+	for chunks != nil {
+		chunk := chunks
+		if chunks, chunk.Next = chunk.Next, nil; p.listed {
+			p.append(chunk)
+			o.charge(chunk.Cap() + placeOverhead)
+		} else {
+			chunk.Release()
 		}
-		if !r.finished {
+	}
+}
+
+// push places a message after the replies of every job handed out so far.
+func (o *output) push(message *buffer.Buffer, backlog *Backlog) {
+	last := o.tail
+	if last == nil || !last.pushes {
+		if last = &o.spare; last.listed {
+			last = new(place)
+		}
+		*last = place{pushes: true, finished: true}
+		o.insert(last, nil)
+	}
+	last.append(message)
+	o.backlog, o.bytes = backlog, o.bytes+len(message.B) // the budget has it once for all receivers
+	o.charge(pushOverhead)
+}
+
+// pieces appends the bytes that may be sent now, up to the capacity of the list.
+func (o *output) pieces(list [][]byte) [][]byte {
+	for p := o.head; p != nil && !o.discarding; p = p.next {
+		skip := p.sent
+		for _, chunk := range p.chunks {
+			if len(list) == cap(list) {
+				return list
+			}
+			list, skip = append(list, chunk.B[skip:]), 0
+		}
+		if !p.finished {
 			break
 		}
 	}
-	return pieces
+	return list
 }
 
-// Lend says whether a write of the output is under way, as with io_uring. While one is, output that gets dropped is
-// left to the collector instead of being reused, so the caller's slices stay intact; and draining does not end.
-func (s *Session) Lend(lent bool) {
-	if lent || s.work != nil {
-		s.busy().lent = lent
+func (o *output) unsent() (total int) {
+	for p := o.head; p != nil; p = p.next {
+		total -= p.sent
+		for _, chunk := range p.chunks {
+			total += len(chunk.B)
+		}
 	}
+	return total
 }
 
-// Wrote takes in that the socket accepted n bytes of the output. If stuck, it refused the rest.
-func (s *Session) Wrote(n int, stuck bool, now Time) {
-	w := s.work
-	if w == nil || w.deaf || s.state >= Lingering {
-		return
-	}
-	s.timeOutput(n > 0, stuck, now)
+// sent frees the first n bytes.
+func (o *output) sent(n int) {
 	for n > 0 {
-		r := w.replies.head
-		left := len(r.chunks[0].B) - r.sent
+		p := o.head
+		left := len(p.chunks[0].B) - p.sent
 		if n < left {
-			r.sent += n
+			p.sent += n
 			return
 		}
 		n -= left
-		s.releaseChunk(r)
-		s.removeIfSpent(r)
+		o.releaseChunk(p)
+		o.removeIfSpent(p)
 	}
 }
 
-func (s *Session) addOutput(r *reply, chunk *buffer.Buffer) {
-	r.addChunk(chunk)
-	s.holdOutput(chunk.Cap() + replyOverhead)
-}
-
-func (s *Session) releaseChunk(r *reply) {
-	chunk := r.takeChunk()
-	if r.backlog != nil {
-		s.releasePush(chunk, r.backlog)
+func (o *output) releaseChunk(p *place) {
+	chunk := p.chunks[0]
+	p.chunks[0], p.chunks, p.sent = nil, p.chunks[1:], 0
+	if p.pushes {
+		o.bytes -= len(chunk.B)
+		o.charge(-pushOverhead)
+		o.backlog.Release(chunk, o.env.Account.Budget)
 		return
 	}
-	s.holdOutput(-chunk.Cap() - replyOverhead)
-	if r.deferred != nil {
-		r.deferred.credit(chunk)
+	size := chunk.Cap() + placeOverhead
+	if o.charge(-size); p.streams {
+		p.deferred.update(func(s *stream) { s.unsent -= size })
 	}
 	chunk.Release()
 }
 
-// finish says that r will get no more chunks. The caller must not use r afterwards.
-func (s *Session) finish(r *reply) {
-	r.finished = true
-	s.removeIfSpent(r)
+// finish says that p will get no more chunks. The caller must not use p afterwards.
+func (o *output) finish(p *place) {
+	p.finished = true
+	o.removeIfSpent(p)
 }
 
-func (s *Session) removeIfSpent(r *reply) {
-	if !r.finished || len(r.chunks) > 0 {
+func (o *output) removeIfSpent(p *place) {
+	if !p.finished || len(p.chunks) > 0 {
 		return
 	}
-	if r.listed {
-		s.work.replies.remove(r)
+	if p.listed {
+		o.unlink(p)
 	}
-	if r.job != nil {
-		s.recycleJob(r.job)
-	}
-}
-
-// discard takes r out of the order, and stops whoever would add to it.
-func (s *Session) discard(r *reply) {
-	w := s.work
-	s.dropChunks(r)
-	w.replies.remove(r)
-	switch {
-	case r.finished:
-	case r.deferred != nil:
-		r.deferred.Fail(net.ErrClosed)
-	case r.job != nil && r.job.batch != nil:
-		r.job.progress.Or(recalled | cancelled)
-		if r.job == w.recallable {
-			w.recallable = nil
-		}
-	}
-	s.removeIfSpent(r)
-}
-
-func (s *Session) dropChunks(r *reply) {
-	for len(r.chunks) > 0 {
-		if s.work.lent {
-			r.chunks[0].Pin()
-		}
-		s.releaseChunk(r)
+	if job := p.job; job != nil {
+		*job = Job{holes: job.holes}
+		o.env.jobs.put(job)
 	}
 }
 
-// discardOutput drops what a peer that has gone would have been sent, while its requests go on.
-func (s *Session) discardOutput() {
-	for r := s.work.replies.head; r != nil; {
-		next := r.next
-		s.dropChunks(r)
-		if r.deferred != nil {
-			r.deferred.Fail(net.ErrClosed)
+// dropChunks leaves lent output to the collector instead of reusing it, so that the slices of the write stay intact.
+func (o *output) dropChunks(p *place) {
+	for len(p.chunks) > 0 {
+		if o.lent {
+			p.chunks[0].Pin()
 		}
-		s.removeIfSpent(r)
-		r = next
+		o.releaseChunk(p)
 	}
+	if p.deferred != nil && !p.finished {
+		p.deferred.drop()
+	}
+}
+
+// discard takes p out of the order, and stops whoever would add to it.
+func (o *output) discard(p *place) {
+	o.dropChunks(p)
+	if o.unlink(p); p.job != nil && !p.finished && p.job.Kind == Requests {
+		p.job.progress.Or(recalled | cancelled)
+	}
+	o.removeIfSpent(p)
+}
+
+// sealAfter discards the replies behind last.
+func (o *output) sealAfter(last *place) {
+	o.sealed = true
+	for p := last.next; p != nil; {
+		next := p.next
+		if !p.pushes {
+			o.discard(p)
+		}
+		p = next
+	}
+}
+
+// settle ends a round: it tells the budget, a stream's writer and the senders of pushes how things stand.
+func (o *output) settle(blocked, stalled bool) {
+	for p := o.head; p != nil && o.discarding; {
+		next := p.next
+		o.dropChunks(p)
+		o.removeIfSpent(p)
+		p = next
+	}
+	head := o.head
+	if head != nil && head.streams && !head.leads {
+		head.leads = true
+		head.deferred.update(func(s *stream) { s.leading = true })
+	}
+	if o.backlog != nil {
+		o.backlog.report(!blocked && head != nil && !head.finished, stalled)
+	}
+	if blocked && head != nil && !o.lent && o.env.Account.Share() != memory.Unlimited {
+		o.cutUp(head)
+	}
+	o.noteUndelivered(blocked)
+}
+
+func (o *output) noteUndelivered(blocked bool) {
+	undelivered := 0
+	if blocked {
+		undelivered = o.bytes + memory.KernelCost
+	}
+	if undelivered != o.undelivered {
+		o.env.Account.AddUndelivered(undelivered - o.undelivered)
+		o.env.Account.AddReplies(min(undelivered, memory.KernelCost) - min(o.undelivered, memory.KernelCost))
+		o.undelivered = undelivered
+	}
+}
+
+// cutUp copies the rest of a large chunk into small ones, so that its memory comes back as its bytes leave.
+func (o *output) cutUp(p *place) {
+	if p.pushes || p.streams || len(p.chunks) == 0 || p.chunks[0].Cap() <= 2*slowChunk {
+		return
+	}
+	parts := buffer.Split(p.chunks[0].B[p.sent:], slowChunk)
+	o.releaseChunk(p)
+	rest := p.chunks
+	p.chunks = nil
+	o.add(p, parts)
+	p.chunks = append(p.chunks, rest...)
+}
+
+// Output appends the bytes that may be sent now to pieces, up to its capacity.
+//
+// They are lent, unmoved, until [Session.Wrote] accounts for them. A caller whose write lasts beyond its next call
+// to the session must call [Session.Lend] first.
+func (s *Session) Output(pieces [][]byte) [][]byte {
+	if s.work == nil {
+		return pieces
+	}
+	return s.work.output.pieces(pieces)
+}
+
+// Lend says whether a write of the output is under way, as with io_uring.
+func (s *Session) Lend(lent bool) {
+	if lent || s.work != nil {
+		s.busy().output.lent = lent
+	}
+}
+
+// Wrote takes in that the socket accepted some bytes, which completes n of the output; they differ under TLS.
+// If blocked, it refused the rest.
+func (s *Session) Wrote(accepted, n int, blocked bool, now Time) {
+	if s.work == nil && !blocked || s.phase >= Lingering || s.busy().output.discarding {
+		return
+	}
+	if accepted > 0 {
+		s.active = now
+	}
+	s.work.writing.wrote(accepted, blocked, s.env.WriteTimeout, now)
+	s.work.output.sent(n)
 }

@@ -1,9 +1,17 @@
 // Package session is one connection as a state machine: frames, reply order, back-pressure, deadlines and closing.
+// It is a part of the engine, not of hsha's API.
 //
 // It does no I/O and reads no clock. Its reactor tells it what happened ([Session.Receive], [Session.Apply],
 // [Session.Wrote], [Session.Tick]) and then asks what to do ([Session.NextJob], [Session.Output], [Session.Settle]).
-// A Session and its [Env] belong to that one goroutine. [Job], [Deferred], [Body] and [Budget] are shared with
-// the workers, and say which side may call what.
+// A Session and its [Env] belong to that one goroutine. [Job], [Deferred] and [Backlog] are shared with the workers,
+// and say which side may call what.
+//
+// A Session only connects its parts, each of which owns its state:
+//
+//	input ──frames──▶ requestQueue ──▶ schedule ──jobs──▶ output
+//	                                   deferrals ────────▶
+//
+// A readClock and a writeClock time the peer, and the [Phase] says how far a close has come.
 package session
 
 import (
@@ -11,28 +19,30 @@ import (
 	"time"
 
 	"github.com/hsha-go/hsha/codec"
-	"github.com/hsha-go/hsha/internal/fifo"
+	"github.com/hsha-go/hsha/internal/guard"
+	"github.com/hsha-go/hsha/internal/memory"
 )
 
 // Time is a monotonic instant, counted from an epoch of the caller's choice.
 type Time = time.Duration
 
-// Never is later than any deadline.
+// Never is later than any deadline, and the length of a timeout that is off.
 const Never Time = math.MaxInt64
 
-// Config is what the sessions of one listener have in common. A timeout of 0 is off.
+// Later adds d to t, and stops at Never.
+func Later(t Time, d time.Duration) Time { return t + min(d, Never-t) }
+
+// Config is what the sessions of one protocol have in common. A limit that is off has its type's largest value.
 type Config struct {
 	Codec                codec.Codec
 	MaxFrame, MaxPending int
 	Parallel             int
 	// OneWay says that peers cannot learn what was dropped, so a close counts as the end of input and discards nothing.
 	OneWay bool
-	// Inline says that jobs run on the reactor, which so has no chance to review them.
+	// Inline says that jobs run on the reactor, which so has no chance to split them.
 	Inline bool
-	// Unbatched gives each request a job of its own.
-	Unbatched bool
-	// ExactArrival keeps requests from different reads in different jobs, so that each one's wait is known.
-	ExactArrival                           bool
+
+	MaxQueueWait, RequestTimeout           time.Duration
 	IdleTimeout, ReadTimeout, WriteTimeout time.Duration
 	// Hooks is the set of OpenHook, DrainHook and CloseHook jobs that each session gets.
 	Hooks Kind
@@ -41,42 +51,32 @@ type Config struct {
 // An Env is a Config on one reactor.
 type Env struct {
 	Config
-	Account *Account
+	Account *memory.Account
+	Guard   *guard.Guard
 	// OnPanic is told when the decoder panics.
 	OnPanic func(*PanicError)
 	// OnPause is told when a limit pauses a session's reading.
 	OnPause func()
 
 	scan         scan
-	works        stock[work]
-	jobs         stock[Job]
-	smallBatches stock[batch]
+	works        freeList[work]
+	jobs         freeList[Job]
+	smallBatches freeList[batch]
 }
 
-// State is the stage of a session's life.
-type State uint8
-
-// A session goes through these in order, and may skip any.
-const (
-	// Open takes requests.
-	Open State = iota
-	// Draining answers the requests that it has, and discards new input.
-	Draining
-	// Lingering has sent everything. Its socket's write side should be shut, and input is discarded until it ends.
-	Lingering
-	// Closed needs its socket no more. Jobs may still be out.
-	Closed
-)
+// pendingLimit is how many bytes of whole requests and replies a session may hold, given its share of the budget.
+func (e *Env) pendingLimit(share int) int { return min(e.MaxPending, max(share, memory.LeastShare)) }
 
 // A Session is kept small, since it is most of what an idle connection costs.
 type Session struct {
-	env    *Env
-	work   *work   // nil while idle
-	extras *extras // nil on most connections
-	mark   int64
-	active Time // when bytes last moved or a job last finished
-	state  State
-	slow   bool // its last requests were slow, so the next ones travel alone
+	env     *Env
+	work    *work   // nil while idle
+	extras  *extras // nil on most connections
+	mark    int64   // the decoder's
+	active  Time    // when bytes last moved or a job last finished
+	history history
+	phase   Phase
+	heard   bool // the peer has sent something
 }
 
 // extras is what only some sessions need, for as long as they last.
@@ -85,94 +85,103 @@ type extras struct {
 	beat    heartbeat
 }
 
-// work is all that a session needs only while something is under way.
+// work is the parts that a session needs only while something is under way.
 type work struct {
-	intake
-	waiting      fifo.Queue[*batch] // requests not yet in a job, oldest first
-	front        *batch             // being handed out; goes before waiting
-	running      []*Job
-	recallable   *Job // the running job of several requests, if any; always the latest started
-	deferred     int
-	owedHooks    Kind
-	pushes       reply // spares most pushes an allocation
-	replies      replyList
-	timing       timing
-	cause        error
-	deaf         bool // the peer has gone, so replies are discarded
-	lent         bool // a write of the output is under way
-	lastWordSaid bool // a reply has closed the session
-	cutShort     bool // replies were dropped
-	stopping     bool // the server is
-	requestBytes int  // whole requests, their bodies and their deferred replies' places
-	outputBytes  int
+	input     input
+	queue     requestQueue
+	schedule  schedule
+	deferrals deferrals
+	output    output
+	reading   readClock
+	writing   writeClock
+	ending    ending
 }
 
-// Init starts the session of a new connection.
-func (s *Session) Init(env *Env, now Time) {
-	*s = Session{env: env, active: now}
-	if env.Hooks&OpenHook != 0 {
-		s.busy().owedHooks = OpenHook
+// Init readies the session of a new connection. It is Opening until [Session.Open], or the timeout.
+func (s *Session) Init(env *Env, now Time, timeout time.Duration) {
+	if *s = (Session{env: env, active: now}); timeout != Never {
+		s.busy().reading.awaitOpening(Later(now, timeout), now)
 	}
-	if stateful, ok := env.Codec.(codec.Stateful); ok {
-		s.guarded(now, func() { s.extras = &extras{decoder: stateful.NewDecoder()} })
+}
+
+// Open lets an Opening session take requests.
+func (s *Session) Open(now Time) {
+	if s.phase = Open; s.work != nil {
+		s.work.reading.frameDue = 0
+		s.work.input.endGrant()
+		if s.work.ending.stopping() {
+			s.work.schedule.hooks |= s.env.Hooks & DrainHook
+		}
+	}
+	if s.env.Hooks&OpenHook != 0 {
+		s.busy().schedule.hooks |= OpenHook
+	}
+	if _, ok := s.env.Codec.(codec.Stateful); ok {
+		s.busy()
+		s.decode(nil, now)
 	}
 }
 
 func (s *Session) busy() *work {
 	if s.work == nil {
-		s.work = s.env.works.get()
+		w := s.env.works.get()
+		w.input.env, w.queue.env, w.output.env = s.env, s.env, s.env
+		s.work = w
 	}
 	return s.work
 }
 
 // Status is what a session wants from its reactor.
 type Status struct {
-	State State
+	// Runnable says that NextJob has a job.
+	Runnable bool
 	// Paused says that input is waiting and must be left unread.
 	Paused bool
-	// Starved says that the pause may be for want of memory: settle again when the budget has eased.
-	Starved bool
+	// Wants says that the pause is for want of memory.
+	Wants memory.Want
+	// Shut is how much of the socket should be shut down by now.
+	Shut Shut
 	// Deadline is when to call Tick, or Never.
 	Deadline Time
 }
 
-// Settle ends a round of calls, after the jobs have been taken and the output offered to the socket.
-// The caller says whether the socket may hold unread input.
-func (s *Session) Settle(now Time, inputWaiting bool) Status {
+// Settle ends a round of calls, after the output has been offered to the socket. The caller says whether the socket
+// may hold unread input, and how many jobs the session may have out.
+func (s *Session) Settle(now Time, inputWaiting bool, jobs int) (status Status) {
 	w := s.work
-	if w == nil {
-		return Status{State: s.state, Deadline: s.deadline()}
+	if w == nil && !inputWaiting {
+		return Status{Deadline: s.deadline()}
 	}
-	if w.deaf {
-		s.discardOutput()
+	w = s.busy()
+	s.resumeDecoding(now)
+	w.output.settle(w.writing.blocked, w.writing.stalled(now))
+	w.input.repay(w.queue.bytes, s.phase == Closed)
+	if s.phase == Answering && w.output.empty() && !w.hasWaiting() {
+		s.startLingering(now)
 	}
-	if head := w.replies.head; head != nil && head.deferred != nil {
-		head.deferred.lead()
+	status.Runnable = s.next(now, jobs) != 0
+	if inputWaiting {
+		var room int
+		room, status.Wants = s.room()
+		status.Paused = room == 0
 	}
-	s.returnReserve()
-	if s.Flushed() && !w.lent {
-		s.finishDraining(now)
-	}
-	account := s.env.Account
-	account.wasTight = false
-	paused := inputWaiting && s.ReadRoom() == 0
-	starved := paused && (account.tight() || account.wasTight)
-	s.setPaused(paused && s.takesInput(), now)
-	if s.state == Open && w.isIdle() {
+	s.setPaused(status.Paused && s.takesInput(), now)
+	status.Shut, status.Deadline = s.shut(), s.deadline()
+	if s.phase == Open && w.idle() {
 		s.rest()
 	}
-	return Status{State: s.state, Paused: paused, Starved: starved, Deadline: s.deadline()}
+	return status
 }
 
-func (w *work) hasWaiting() bool { return w.front != nil || w.waiting.Len() > 0 || w.owedHooks != 0 }
+func (w *work) hasWaiting() bool { return !w.queue.empty() || w.schedule.hooks != 0 }
 
 func (w *work) hasRequests() bool {
-	return w.hasWaiting() || len(w.running) > 0 || w.deferred > 0 || w.admits != admitNothing
+	return w.hasWaiting() || len(w.schedule.running) > 0 || len(w.deferrals.open) > 0
 }
 
-func (w *work) isIdle() bool {
-	return w.replies.head == nil && w.requestBytes == 0 && len(w.running) == 0 && w.owedHooks == 0 &&
-		!w.midFrame() && w.body == nil && !w.deaf && !w.lent && !w.timing.backlogged && w.timing.delayDue == 0
+func (w *work) idle() bool {
+	return w.output.empty() && w.queue.bytes == 0 && w.schedule.idle() && w.input.idle() && !w.output.discarding &&
+		!w.writing.watching && !w.reading.paused && w.reading.lookedAt == 0 && !w.ending.stopping()
 }
 
 // rest gives up the work, keeping only its slices for the next session.
@@ -180,70 +189,47 @@ func (s *Session) rest() {
 	const keptSlots = 16
 	w := s.work
 	s.work = nil
-	if w.waiting.Cap() <= keptSlots && cap(w.running) <= keptSlots {
-		*w = work{waiting: w.waiting, running: w.running}
+	waiting, running, open := w.queue.waiting, w.schedule.running, w.deferrals.open
+	if waiting.Cap() <= keptSlots && cap(running) <= keptSlots && cap(open) <= keptSlots*keptSlots {
+		*w = work{}
+		w.queue.waiting, w.schedule.running, w.deferrals.open = waiting, running, open
 		s.env.works.put(w)
 	}
 }
 
-// State is the session's stage.
-func (s *Session) State() State { return s.state }
+// Phase is the stage of the session's life.
+func (s *Session) Phase() Phase { return s.phase }
 
 // Running is the number of the session's jobs that are out.
 func (s *Session) Running() int {
 	if s.work == nil {
 		return 0
 	}
-	return len(s.work.running)
+	return len(s.work.schedule.running)
 }
 
-// Load is what a session holds.
+// Load is what a session holds and does.
 type Load struct {
-	// Requests is the number read and not yet answered.
-	Requests int
+	// Requests is the number read and not yet answered, and Hooks the number still to finish.
+	Requests, Hooks int
 	// InputBytes and OutputBytes are memory held.
 	InputBytes, OutputBytes int
 	// Unsent is the number of reply bytes that the socket has not taken.
 	Unsent int
+	// Active is when bytes last moved or a job last finished.
+	Active Time
+	// Heard says that the peer has sent something, and Paused that a limit has paused the reading.
+	Heard, Paused bool
 }
 
 // Load counts what the session holds now.
 func (s *Session) Load() Load {
-	w := s.work
-	if w == nil {
-		return Load{}
-	}
-	load := Load{Requests: w.deferred, InputBytes: w.kept.Cap() + w.requestBytes, OutputBytes: w.outputBytes}
-	if w.front != nil {
-		load.Requests += len(w.front.requests) - w.front.next
-	}
-	for i := range w.waiting.Len() {
-		load.Requests += len(w.waiting.At(i).requests)
-	}
-	for _, job := range w.running {
-		load.Requests += job.covered
-	}
-	for reply := w.replies.head; reply != nil; reply = reply.next {
-		load.Unsent += reply.unsent()
+	load := Load{Active: s.active, Heard: s.heard}
+	if w := s.work; w != nil {
+		load.Requests, load.Hooks = w.schedule.unfinished()
+		load.Requests += w.queue.count() + len(w.deferrals.open)
+		load.InputBytes, load.OutputBytes = w.input.charged+w.queue.bytes, w.output.bytes
+		load.Unsent, load.Paused = w.output.unsent(), w.reading.paused
 	}
 	return load
-}
-
-// Active is when bytes last moved or a job last finished.
-func (s *Session) Active() Time { return s.active }
-
-// MidFrame reports whether part of a frame has arrived.
-func (s *Session) MidFrame() bool { return s.work != nil && s.work.midFrame() }
-
-// Paused reports whether a limit has paused the session's reading.
-func (s *Session) Paused() bool { return s.work != nil && s.work.timing.paused }
-
-func (s *Session) holdRequests(bytes int) {
-	s.work.requestBytes += bytes
-	s.env.Account.add(bytes, 0)
-}
-
-func (s *Session) holdOutput(bytes int) {
-	s.work.outputBytes += bytes
-	s.env.Account.add(bytes, bytes)
 }

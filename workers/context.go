@@ -2,179 +2,167 @@ package workers
 
 import (
 	"context"
-	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hsha-go/hsha/session"
+	"github.com/hsha-go/hsha/wake"
 )
 
-// A Link is what the handlers of one connection share. Any goroutine may use it.
-type Link struct {
-	current atomic.Pointer[requestContext]
-	life    atomic.Pointer[lifetime] // nil until a handler waits on its context
-	// halted stops a batch between two requests, before the reactor could.
-	halted atomic.Bool
-}
+// slabSize trades allocations against the neighbours that one kept context keeps alive.
+const slabSize = 64
 
-type lifetime struct {
-	ctx    context.Context
-	cancel context.CancelFunc
-}
+// A slab cuts small records from one allocation. They are never reused, so a handler may keep them.
+type slab[T any] struct{ free []T }
 
-func newLifetime() *lifetime {
-	ctx, cancel := context.WithCancel(context.Background())
-	return &lifetime{ctx: ctx, cancel: cancel}
-}
-
-var endedLifetime = func() *lifetime {
-	life := newLifetime()
-	life.cancel()
-	return life
-}()
-
-// Cancel ends the contexts of the connection's handlers, present and future.
-func (l *Link) Cancel() {
-	if life := l.life.Swap(endedLifetime); life != nil {
-		life.cancel()
+func (s *slab[T]) cut() *T {
+	if len(s.free) == 0 {
+		s.free = make([]T, slabSize)
 	}
+	v := &s.free[0]
+	s.free = s.free[1:]
+	return v
 }
 
-// Halt keeps the worker of the connection's current job from starting another of its requests.
-func (l *Link) Halt() { l.halted.Store(true) }
-
-func (l *Link) lifetime() context.Context {
-	if l.life.Load() == nil {
-		l.life.CompareAndSwap(nil, newLifetime())
-	}
-	return l.life.Load().ctx
+// An origin is what the requests of one job have in common.
+type origin struct {
+	conn   *Conn
+	runner *runner // may be used only for a request whose handler has not returned
+	due    session.Time
 }
 
-// A requestContext means "this connection, until this deadline", so handlers may keep it, and the requests that start
-// within a small part of the timeout share one. It costs a timer only once it is waited on. Sharing also bounds those
-// timers, which last for the whole timeout.
+// A requestContext is one request's context, and its identity. It is two words until the handler does something
+// with it.
 type requestContext struct {
-	conn     Conn
-	deadline atomic.Int64
-	armed    atomic.Pointer[armedContext]
-	runner   atomic.Pointer[runner] // of the job that has it now, for Defer
-	stream   atomic.Pointer[Reply]  // whose progress moves the deadline
+	*origin
+	state atomic.Pointer[requestState] // nil while the handler runs, and then returnedUnused
 }
 
-// A guestContext lends a requestContext to a job that runs beside the one that has it.
-type guestContext struct {
-	*requestContext
-	runner atomic.Pointer[runner]
+// requestState is the rest of a request's context.
+type requestState struct {
+	mu       sync.Mutex
+	returned bool // the handler has
+	reply    *Reply
+	err      error
+
+	// The connection's watchlist guards these.
+	done chan struct{}
+	weak wake.WeakChan
 }
 
-func (g *guestContext) Value(key any) any { return runnerFor(key, &g.runner) }
+var returnedUnused = new(requestState)
 
-type armedContext struct {
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-}
-
-// deadlineSlack is the part of the timeout by which a deadline may be late.
-const deadlineSlack = 32
-
-func currentContext(conn Conn, now session.Time) *requestContext {
-	link := conn.Link()
-	ctx := link.current.Load()
-	if ctx == nil || ctx.due()-now < conn.Service().RequestTimeout || ctx.stream.Load() != nil {
-		ctx = &requestContext{conn: conn}
-		ctx.renew(now)
-		link.current.Store(ctx)
-	}
+// Context returns a context that ends only with the connection.
+func (c *Conn) Context() context.Context {
+	ctx := &requestContext{origin: &origin{conn: c, due: session.Never}}
+	ctx.state.Store(returnedUnused)
 	return ctx
 }
 
-// lend returns the context for r's handlers, and the pointer to clear when they have returned.
-func (c *requestContext) lend(r *runner) (context.Context, *atomic.Pointer[runner]) {
-	if c.runner.CompareAndSwap(nil, r) {
-		return c, &c.runner
+func (c *requestContext) used() *requestState {
+	for {
+		state := c.state.Load()
+		if state != nil && state != returnedUnused {
+			return state
+		}
+		if fresh := (&requestState{returned: state != nil}); c.state.CompareAndSwap(state, fresh) {
+			return fresh
+		}
 	}
-	guest := &guestContext{requestContext: c}
-	guest.runner.Store(r)
-	return guest, &guest.runner
 }
 
-func (c *requestContext) due() session.Time { return session.Time(c.deadline.Load()) }
-
-func (c *requestContext) renew(now session.Time) {
-	due := session.Never
-	if timeout := c.conn.Service().RequestTimeout; timeout > 0 && timeout < session.Never/2 {
-		due = now + timeout + timeout/deadlineSlack
-	}
-	c.deadline.Store(int64(due))
-}
-
-// Deadline reports none during a stream, whose progress moves it.
-func (c *requestContext) Deadline() (time.Time, bool) {
-	if due := c.due(); due != session.Never && c.stream.Load() == nil {
-		return c.conn.Service().Epoch.Add(due), true
-	}
-	return time.Time{}, false
-}
-
-func (c *requestContext) Done() <-chan struct{} { return c.arm().Done() }
-
-func (c *requestContext) Err() error {
-	if c.armed.Load() == nil && c.conn.Link().life.Load() != endedLifetime && c.remaining() > 0 {
+// leave is called when the handler has returned, and gives its reply if it has deferred one.
+func (c *requestContext) leave() *Reply {
+	if c.state.CompareAndSwap(nil, returnedUnused) {
 		return nil
 	}
-	ctx := c.arm()
-	if ctx.Err() != nil && errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
-		return context.DeadlineExceeded
+	state := c.state.Load()
+	state.mu.Lock()
+	defer state.mu.Unlock()
+	state.returned = true
+	return state.reply
+}
+
+// whileRunning calls f, unless the handler has returned, and keeps it from returning meanwhile.
+func (c *requestContext) whileRunning(f func(*requestState)) (running bool) {
+	state := c.used()
+	state.mu.Lock()
+	defer state.mu.Unlock()
+	if !state.returned {
+		f(state)
 	}
-	return ctx.Err()
+	return !state.returned
 }
 
 type contextKey struct{}
 
-func (c *requestContext) Value(key any) any { return runnerFor(key, &c.runner) }
-
-func runnerFor(key any, holder *atomic.Pointer[runner]) any {
-	if key == (contextKey{}) {
-		return holder.Load()
+// requestOf returns the request whose context ctx is, or is derived from, or nil.
+func requestOf(ctx context.Context) *requestContext {
+	if c, ok := ctx.(*requestContext); ok {
+		return c
 	}
-	return nil
+	c, _ := ctx.Value(contextKey{}).(*requestContext)
+	return c
+}
+
+func (c *requestContext) Value(key any) any {
+	if key == (contextKey{}) {
+		return c
+	}
+	return c.conn.endpoint.Load().Values.Value(key)
+}
+
+// Deadline reports none, since streaming moves it. A derived context would rely on the first answer.
+func (*requestContext) Deadline() (time.Time, bool) { return time.Time{}, false }
+
+func (c *requestContext) Done() <-chan struct{} { return c.conn.watched().channelOf(c) }
+
+func (c *requestContext) Err() error {
+	if state := c.state.Load(); (state == nil || state == returnedUnused) && c.conn.endedAt() == session.Never &&
+		(c.due == session.Never || c.conn.now() < c.due) {
+		return nil
+	}
+	_, err := c.check()
+	if err != nil {
+		c.conn.watched().closeChannelOf(c)
+	}
+	return err
 }
 
 // AfterFunc lets package context derive from this one without a goroutine.
-func (c *requestContext) AfterFunc(f func()) (stop func() bool) { return context.AfterFunc(c.arm(), f) }
-
-func (c *requestContext) remaining() time.Duration {
-	service := c.conn.Service()
-	// The write timeout judges a stream that waits for its peer, since it can see slower progress.
-	if stream := c.stream.Load(); stream != nil && stream.deferred.AwaitsPeer() {
-		c.renew(service.now())
-	}
-	return c.due() - service.now()
+func (c *requestContext) AfterFunc(f func()) (stop func() bool) {
+	return c.conn.watched().setAlarm(c, f)
 }
 
-func (c *requestContext) arm() context.Context {
-	if c.armed.Load() == nil {
-		ctx, cancel := context.WithCancelCause(c.conn.Link().lifetime())
-		armed := &armedContext{ctx: ctx, cancel: cancel}
-		c.expireInTime(armed)
-		if !c.armed.CompareAndSwap(nil, armed) {
-			cancel(nil)
-		}
-	}
-	return c.armed.Load().ctx
+// check returns when the request times out, and why its context has ended, if it has.
+func (c *requestContext) check() (due session.Time, err error) {
+	state := c.used()
+	state.mu.Lock()
+	defer state.mu.Unlock()
+	return c.checkLocked(state)
 }
 
-func (c *requestContext) expireInTime(armed *armedContext) {
-	remaining := c.remaining()
-	switch {
-	case c.due() == session.Never || armed.ctx.Err() != nil:
-	case remaining <= 0:
-		armed.cancel(context.DeadlineExceeded)
-	default:
-		wait, stop := context.WithTimeout(armed.ctx, remaining)
-		context.AfterFunc(wait, func() {
-			stop()
-			c.expireInTime(armed) // the deadline may have moved
-		})
+func (c *requestContext) checkLocked(state *requestState) (due session.Time, err error) {
+	if due = c.due; state.reply != nil {
+		due = session.Time(state.reply.deferred.Due.Load())
+	}
+	switch ended := c.conn.endedAt(); {
+	case state.err != nil:
+	case ended < due:
+		state.err = context.Canceled
+	case due != session.Never && c.conn.now() >= due:
+		state.err = context.DeadlineExceeded
+	}
+	return due, state.err
+}
+
+// renew gives a request that streams the timeout again, unless it has run out.
+func (c *requestContext) renew(timeout time.Duration) {
+	state := c.used()
+	state.mu.Lock()
+	defer state.mu.Unlock()
+	if _, err := c.checkLocked(state); err == nil {
+		state.reply.deferred.Due.Store(int64(session.Later(c.conn.now(), timeout)))
 	}
 }

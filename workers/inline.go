@@ -1,34 +1,57 @@
 package workers
 
 import (
-	"golang.org/x/sys/unix"
+	"runtime"
+	"slices"
+	"strings"
 
-	"github.com/hsha-go/hsha/session"
+	"github.com/hsha-go/hsha/internal/guard"
+	"github.com/hsha-go/hsha/internal/memory"
 )
 
-// NewInline returns a pool without workers, for one reactor that runs the jobs itself with RunInline.
-func NewInline(budget *session.Budget) *Pool {
-	p := &Pool{inline: true, budget: budget}
-	p.inlineRunner = &runner{pool: p}
-	return p
+// An Inline stands in for the pool on one reactor, which runs its tasks itself.
+type Inline struct {
+	line line
+	next inlineRun
 }
 
-// RunInline runs the queued jobs of an inline pool, and reports whether there were any.
-func (p *Pool) RunInline() (ran bool) {
-	if p.reactorThread.Load() == 0 {
-		p.reactorThread.Store(int64(unix.Gettid()))
-	}
-	for p.Waiting() > 0 {
-		p.mu.Lock()
-		job := p.take()
-		p.recruitAndUnlock()
-		if job == nil {
-			break
-		}
-		p.inlineRunner.run(job)
-		ran = true
-	}
-	return ran
+type inlineRun struct {
+	runner runner
+	task   Task
 }
 
-func (p *Pool) onReactor() bool { return p.reactorThread.Load() == int64(unix.Gettid()) }
+//go:noinline
+func (i *inlineRun) Run() {
+	task := i.task
+	i.task = Task{}
+	i.runner.run(task)
+}
+
+// NewInline returns an Inline for one reactor.
+func NewInline(budget *memory.Budget) *Inline { return &Inline{line: line{budget: budget}} }
+
+// Submit queues a task.
+func (i *Inline) Submit(task Task) { i.line.ready.Push(task) }
+
+// Run runs the queued tasks that the budget has room for. With reconsider it does as [Pool.Reconsider] first.
+func (i *Inline) Run(g *guard.Guard, reconsider bool) {
+	if reconsider {
+		i.line.reconsider()
+	}
+	for front := i.line.front(); front != nil; front = i.line.front() {
+		i.next.task = i.line.take(front)
+		g.Run(&i.next)
+		i.line.replySize.Add(i.next.runner.last.replySize)
+	}
+}
+
+// Holding reports whether tasks wait for memory.
+func (i *Inline) Holding() bool { return i.line.held.Len() > 0 }
+
+// calledInline reports whether the caller is a handler on a reactor, as opposed to a goroutine that it has started.
+func calledInline() bool {
+	stack := make([]uintptr, 512)
+	return slices.ContainsFunc(stack[:runtime.Callers(2, stack)], func(pc uintptr) bool {
+		return strings.HasSuffix(runtime.FuncForPC(pc-1).Name(), "workers.(*inlineRun).Run")
+	})
+}

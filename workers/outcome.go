@@ -8,49 +8,37 @@ import (
 
 // An outcome turns what a handler returned into a reply to send and a verdict on the connection.
 type outcome struct {
-	conn             Conn
-	request, scratch []byte
-	// begun says that some reply has gone out already, or the connection has closed, so an error reply cannot follow.
-	begun bool
+	conn *Conn
+	// send frames a reply that is not nil.
+	send func(reply []byte) error
+	// answer has the failure answered, and reports whether the connection stays open. It is nil if that is too late.
+	answer func(failure error) (stayOpen bool)
+	// verdict is set if the connection must close. It is a pointer because the user's code may end the goroutine.
+	verdict *error
 }
 
-// deliver sets the verdict if the connection must close. It does so through a pointer because the user's OnError or
-// codec may end the goroutine.
-func (o outcome) deliver(reply []byte, err error, verdict *error, frame func([]byte) error) {
-	service, returned := o.conn.Service(), false
-	send := func(reply []byte) error {
-		if reply == nil {
-			return nil
-		}
-		return frame(reply)
-	}
+func (o outcome) deliver(reply []byte, err error) {
+	returned := false
 	defer func() {
 		if !returned {
-			*verdict = session.NewPanicError(recover())
-			service.OnFailure(o.conn, *verdict)
+			*o.verdict = session.NewPanicError(recover())
+			o.conn.report(*o.verdict, true)
 		}
 	}()
 	if err == nil || errors.Is(err, session.ErrClose) {
-		*verdict, err = err, send(reply)
-	}
-	if err != nil {
-		service.OnFailure(o.conn, err)
-		if !o.answer(err, send) {
-			*verdict = err
+		if *o.verdict, err = err, nil; reply != nil {
+			err = o.send(reply)
 		}
+	}
+	if err != nil && o.answer == nil {
+		o.conn.report(err, true)
+	}
+	if err != nil && (o.answer == nil || !o.answer(err)) {
+		*o.verdict = err
 	}
 	returned = true
 }
 
-func (o outcome) answer(failure error, send func([]byte) error) (stayOpen bool) {
-	service := o.conn.Service()
-	if service.OnError == nil || o.begun {
-		return false
-	}
-	reply, stayOpen := service.OnError(o.conn, failure, o.request, o.scratch)
-	if err := send(reply); err != nil {
-		service.OnFailure(o.conn, err)
-		return false
-	}
-	return stayOpen
+func (c *Conn) report(failure error, closes bool) {
+	c.endpoint.Load().Pool.onFailure(c, failure, closes)
 }

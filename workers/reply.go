@@ -6,181 +6,216 @@ import (
 	"io"
 	"sync"
 	"sync/atomic"
+	"time"
 
-	"github.com/hsha-go/hsha/codec"
-	"github.com/hsha-go/hsha/internal/buffer"
 	"github.com/hsha-go/hsha/session"
 )
 
-// streamChunk is the most that one event of a streamed reply carries.
-const streamChunk = 128 << 10
-
 var (
-	errReplyDone     = errors.New("hsha: the reply is already done")
 	errStreamPackets = errors.New("hsha: the reply to a datagram cannot be streamed")
-	errStreamInline  = errors.New("hsha: an inline handler cannot stream: call Write and Read from another goroutine")
+	errWaitInline    = errors.New("hsha: an inline handler cannot stream or wait: do so from another goroutine")
 )
 
-// A Reply is a deferred answer. Package hsha documents it.
+// A Reply is a deferred answer. Package hsha documents its methods.
 type Reply struct {
 	deferred session.Deferred
 	ctx      *requestContext
-	pool     *Pool
-	tag      codec.Tag
-	// seated says that the handler still runs and has its place in the pool.
-	seated atomic.Bool
+	protocol *Protocol
+	// renewal is set while streaming moves the request's timeout. The request's lock guards it.
+	renewal  *alarm
+	streamer atomic.Pointer[streamer]
+}
 
-	mu      sync.Mutex // keeps every event of the reply ahead of its ReplyDone
-	request *buffer.Buffer
-	begun   bool
-	done    bool
+// A streamer is what a Reply needs only if it streams.
+type streamer struct {
+	writing sync.Mutex // keeps each Write in one piece
+
+	mu                    sync.Mutex
+	begun, done           bool
+	readTimer, writeTimer *time.Timer
 }
 
 // Defer returns the Reply of the request whose handler was given ctx.
-func Defer(ctx context.Context) *Reply {
-	r, _ := ctx.Value(contextKey{}).(*runner)
-	if r == nil || len(r.job.Requests) == 0 {
+func Defer(ctx context.Context) (reply *Reply) {
+	c := requestOf(ctx)
+	if c != nil {
+		c.whileRunning(func(state *requestState) {
+			if state.reply == nil && len(c.runner.job.Requests) > 0 {
+				state.reply = &Reply{ctx: c, protocol: c.runner.protocol}
+				c.runner.job.Defer(&state.reply.deferred, c.due)
+			}
+			reply = state.reply
+		})
+	}
+	if reply == nil {
 		panic("hsha: Defer needs the context of a handler that is still running")
 	}
-	if r.reply == nil {
-		current := r.job.Requests[r.job.Finished]
-		r.reply = &Reply{ctx: r.shared, pool: r.pool, tag: current.Tag}
-		if r.service.OnError != nil {
-			r.reply.request = buffer.Copy(r.job.Payload(current))
-		}
-		r.reply.seated.Store(true)
-		r.job.Defer(&r.reply.deferred)
-	}
-	return r.reply
+	return reply
 }
 
-// Done ends the reply.
-func (r *Reply) Done(reply []byte, err error) { r.finish(reply, err) }
-
-// finish reports false if the reply was done already.
-func (r *Reply) finish(reply []byte, err error) bool {
-	r.mu.Lock()
-	wasDone, begun := r.done, r.begun
-	r.done = true
-	r.mu.Unlock()
-	if wasDone {
+// Done ends the reply, and reports false if it was done already.
+func (r *Reply) Done(reply []byte, err error) bool {
+	first, answerable := r.deferred.Claim()
+	if !first {
 		return false
 	}
-	conn := r.ctx.conn
-	event := session.Event{Kind: session.ReplyDone, Reply: &r.deferred}
+	conn, event := r.ctx.conn, session.Event{Kind: session.ReplyDone, Reply: &r.deferred}
 	defer func() {
-		r.request.Release()
-		r.deferred.Fail(errReplyDone)
-		r.ctx.stream.CompareAndSwap(r, nil)
-		closing := r.deferred.Verdict != nil
-		if conn.Post(event); closing {
-			conn.Link().Halt()
+		if s := r.streamer.Load(); s != nil {
+			r.endStream(s)
+		}
+		if conn.Post(event); event.Err != nil {
+			conn.halt()
 		}
 	}()
-	result := outcome{conn: conn, begun: begun || r.deferred.Failed(), scratch: []byte{}}
-	if r.request != nil {
-		result.request = r.request.B
-	}
-	result.deliver(reply, err, &r.deferred.Verdict, func(reply []byte) (err error) {
-		event.Data, err = Frame(conn.Service().Codec, reply, r.tag)
+	result := outcome{conn: conn, verdict: &event.Err, send: func(reply []byte) error {
+		framed, err := session.Frame(r.protocol.Codec, reply, r.deferred.Tag)
+		event.Data = framed.Parted()
 		return err
-	})
-	return true
-}
-
-// Frame encodes a message into a buffer of its own, which is nil if that gives no bytes.
-func Frame(framing codec.Codec, message []byte, tag codec.Tag) (*buffer.Buffer, error) {
-	framed := buffer.Get(len(message) + session.FramingRoom)
-	out, err := framing.Encode(framed.B, message, tag)
-	switch {
-	case err != nil || len(out) == 0:
-		framed.Release()
-		return nil, err
-	case cap(out) != cap(framed.B):
-		defer framed.Release()
-		return buffer.Copy(out), nil
+	}}
+	if answerable && r.protocol.OnError != nil {
+		// OnError may use the connection's state, so it gets a job and takes turns with the handlers.
+		result.answer = func(failure error) bool {
+			event.Kind, event.Err = session.ReplyFailed, failure
+			return false
+		}
 	}
-	framed.B = out
-	return framed, nil
+	result.deliver(reply, err)
+	return true
 }
 
 // Write streams unframed bytes.
-func (r *Reply) Write(p []byte) (written int, err error) {
-	if err := r.prepareToBlock(); err != nil {
-		return 0, err
+func (r *Reply) Write(p []byte) (int, error) { return r.stream(session.Part{Data: p}) }
+
+// Send streams one frame.
+func (r *Reply) Send(message []byte) error {
+	framed, err := session.Frame(r.protocol.Codec, message, r.deferred.Tag)
+	if framed != nil {
+		defer framed.Release()
+		_, err = r.stream(session.Part{Data: framed.B, Framed: true})
 	}
-	window := r.ctx.conn.Service().StreamWindow
-	if window == 0 {
-		return 0, errStreamPackets
-	}
-	for written < len(p) {
-		size, tight := min(len(p)-written, streamChunk, window), r.pool.budget.Tight()
-		if tight {
-			size, window = min(size, smallReply), min(window, smallReply)
-			r.postChunk(nil) // the session must know of the reply to give it its turn
-		}
-		if err := r.deferred.AwaitRoom(window, tight); err != nil {
-			return written, err
-		}
-		if !r.postChunk(p[written:][:size]) {
-			return written, errReplyDone
-		}
-		written += size
-		r.progress()
-	}
-	return written, nil
+	return err
 }
 
-func (r *Reply) postChunk(data []byte) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.done {
-		return false
+func (r *Reply) stream(part session.Part) (written int, err error) {
+	const largestWindow = 512 << 10
+	if r.protocol.Datagrams {
+		return 0, errStreamPackets
 	}
-	event := session.Event{Kind: session.ReplyWritten, Reply: &r.deferred}
-	if len(data) > 0 {
-		r.begun, event.Data = true, r.deferred.NewChunk(data, r.pool.budget)
+	if part.FromHandler, err = r.ctx.prepareToWait(); err != nil {
+		return 0, err
 	}
-	r.ctx.conn.Post(event)
-	return true
+	conn, s := r.ctx.conn, r.streaming()
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	defer r.renew(s, r.protocol.RequestTimeout)
+	// The write timeout judges a stream that waits for its peer, since it can see slower progress.
+	waits := func() { r.renew(s, session.Never) }
+	window := min(largestWindow, r.protocol.MaxPending/2+1)
+	return r.deferred.Write(part, window, conn.endpoint.Load().Pool.budget, conn.Post, waits)
 }
 
 // Read streams the request's body.
 func (r *Reply) Read(p []byte) (int, error) {
-	if r.deferred.Body == nil {
+	if !r.deferred.HasBody() {
 		return 0, io.EOF
 	}
-	if err := r.prepareToBlock(); err != nil {
+	if _, err := r.ctx.prepareToWait(); err != nil {
 		return 0, err
 	}
-	n, err := r.deferred.Body.Read(p, func() {
-		r.ctx.conn.Post(session.Event{Kind: session.BodyRead, Reply: &r.deferred})
-	})
+	n, err := r.deferred.Read(p, r.ctx.conn.Post)
 	if n > 0 {
-		r.progress()
+		r.renew(r.streaming(), r.protocol.RequestTimeout)
 	}
 	return n, err
 }
 
-// prepareToBlock makes sure that waiting for the peer holds up neither the pool nor the reactor.
-func (r *Reply) prepareToBlock() error {
-	switch {
-	case !r.seated.Load():
-	case r.pool.inline:
-		if r.pool.onReactor() {
-			return errStreamInline
-		}
-	case r.seated.CompareAndSwap(true, false):
-		r.pool.vacate()
+func (r *Reply) streaming() *streamer {
+	if r.streamer.Load() == nil {
+		r.streamer.CompareAndSwap(nil, new(streamer))
 	}
-	return nil
+	return r.streamer.Load()
 }
 
-func (r *Reply) progress() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if !r.done {
-		r.ctx.stream.CompareAndSwap(nil, r)
-		r.ctx.renew(r.ctx.conn.Service().now())
+func (r *Reply) renew(s *streamer, timeout time.Duration) {
+	if r.ctx.due == session.Never {
+		return
 	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.done || r.deferred.Claimed() {
+		return
+	}
+	if !s.begun {
+		s.begun = true
+		r.ctx.conn.watched().letTimeoutMove(r)
+	}
+	r.ctx.renew(timeout)
+}
+
+func (r *Reply) endStream(s *streamer) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, timer := range [...]*time.Timer{s.readTimer, s.writeTimer} {
+		if timer != nil {
+			timer.Stop()
+		}
+	}
+	if s.done, s.readTimer, s.writeTimer = true, nil, nil; s.begun {
+		if session.Time(r.deferred.Due.Load()) == session.Never {
+			r.ctx.renew(r.protocol.RequestTimeout)
+		}
+		r.ctx.conn.watched().fixTimeout(r)
+	}
+}
+
+// SetReadDeadline limits Read.
+func (r *Reply) SetReadDeadline(t time.Time) {
+	s := r.streaming()
+	s.setDeadline(&s.readTimer, t, func(limit session.Deadline) { r.deferred.LimitReads(limit, r.ctx.conn.Post) })
+}
+
+// SetWriteDeadline limits Write and Send.
+func (r *Reply) SetWriteDeadline(t time.Time) {
+	s := r.streaming()
+	s.setDeadline(&s.writeTimer, t, r.deferred.LimitWrites)
+}
+
+func (s *streamer) setDeadline(timer **time.Timer, t time.Time, apply func(session.Deadline)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if *timer != nil {
+		(*timer).Stop()
+	}
+	switch *timer = nil; {
+	case s.done:
+	case t.IsZero():
+		apply(session.NoDeadline)
+	case time.Until(t) <= 0:
+		apply(session.DeadlinePassed)
+	default:
+		apply(session.DeadlineSet)
+		var this *time.Timer
+		this = time.AfterFunc(time.Until(t), func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			if *timer == this {
+				apply(session.DeadlinePassed)
+			}
+		})
+		*timer = this
+	}
+}
+
+// prepareToWait makes sure that waiting for a peer holds up neither the pool nor the reactor.
+// It reports whether the handler is still running.
+func (c *requestContext) prepareToWait() (running bool, err error) {
+	running = c.whileRunning(func(*requestState) {
+		if r := c.runner; !r.protocol.Inline {
+			r.detach()
+		} else if calledInline() {
+			err = errWaitInline
+		}
+	})
+	return running, err
 }

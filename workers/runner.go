@@ -1,10 +1,8 @@
 package workers
 
 import (
-	"context"
 	"errors"
 	"sync/atomic"
-	"time"
 
 	"github.com/hsha-go/hsha/internal/buffer"
 	"github.com/hsha-go/hsha/session"
@@ -16,35 +14,43 @@ const (
 	largestGuess = 1 << 20
 )
 
+// A Task is a job and its connection.
+type Task struct {
+	Conn *Conn
+	Job  *session.Job
+}
+
 // A runner carries one goroutine through jobs.
 type runner struct {
-	pool *Pool
-	// vacated says that the goroutine gave up its place in the pool, to stream.
-	vacated bool
+	worker *worker // nil on a reactor
+	// detached says that the job has given up its place in the pool, to wait for a peer.
+	detached atomic.Bool
 
-	conn    Conn
-	service *Service
-	job     *session.Job
-	shared  *requestContext
-	ctx     context.Context // shared, as lent to this job
-	loan    *atomic.Pointer[runner]
-	reply   *Reply // of the current request, if it deferred
-	refusal error  // answers every request of the job
+	conn     *Conn
+	protocol *Protocol
+	job      *session.Job
+	ctx      *requestContext // of the handler that is running
+	last     summary
 
-	took  time.Duration // of the latest job
-	ended session.Time
-
+	origins   slab[origin]
+	contexts  slab[requestContext]
 	small     [smallReply]byte
 	large     *buffer.Buffer
 	lastReply int // its size, as a guess at the next one's
 }
 
+// A summary is what the pool learns from a finished job.
+type summary struct {
+	started, ended session.Time
+	replySize      int
+}
+
 // run does a job and posts its completion, even if the user's code ends the goroutine.
-func (r *runner) run(job *session.Job) {
-	r.job, r.conn = job, job.Owner.(Conn)
-	r.service = r.conn.Service()
+func (r *runner) run(task Task) {
+	job := task.Job
+	r.job, r.conn, r.protocol = job, task.Conn, task.Conn.endpoint.Load().Protocol
 	defer r.complete()
-	now := r.service.now()
+	now := r.conn.now()
 	run, announce := job.Begin(now)
 	if !run {
 		return
@@ -52,83 +58,100 @@ func (r *runner) run(job *session.Job) {
 	if announce {
 		r.conn.Post(session.Event{Kind: session.Nudge})
 	}
+	from := r.origins.cut()
+	*from = origin{conn: r.conn, runner: r, due: session.Later(now, r.protocol.RequestTimeout)}
 	switch {
-	case job.Kind == session.Failure:
-		r.refusal = job.Err
-	case r.service.overdue(job, now):
-		r.refusal = session.ErrBusy
+	case job.Verdict != nil:
+		r.conn.report(job.Verdict, true)
+	case job.Kind >= session.OpenHook:
+		r.runHook(from)
 	default:
-		r.shared = currentContext(r.conn, now)
-		r.ctx, r.loan = r.shared.lend(r)
+		if task.overdue(now) {
+			job.Err = session.ErrBusy
+		}
+		r.runRequests(from)
 	}
-	if len(job.Requests) == 0 {
-		r.runHook()
-	} else {
-		r.runRequests()
-	}
+}
+
+func (t Task) overdue(now session.Time) bool {
+	return t.Job.Kind == session.Requests && now-t.Job.Arrived > t.Conn.endpoint.Load().MaxQueueWait
 }
 
 func (r *runner) complete() {
-	if r.loan != nil {
-		r.loan.Store(nil)
-		r.shared, r.ctx, r.loan = nil, nil, nil
-	}
-	if link := r.conn.Link(); link.halted.Load() {
-		link.halted.Store(false)
+	job, conn := r.job, r.conn
+	if conn.halted.Load() {
+		conn.halted.Store(false)
 	}
 	r.large.Release()
-	job, conn := r.job, r.conn
-	job.Ended, job.Err = r.service.now(), r.refusal
-	r.job, r.conn, r.large, r.refusal = nil, nil, nil, nil
-	r.took, r.ended = job.Ended-job.Started, job.Ended
+	job.End(conn.now())
+	r.last = summary{started: job.Started, ended: job.Ended, replySize: job.Length / max(job.Finished, 1)}
+	r.job, r.conn, r.large = nil, nil, nil
 	conn.Post(session.Event{Kind: session.JobDone, Job: job})
 }
 
-func (r *runner) runHook() {
+func (r *runner) enter(from *origin) *requestContext {
+	ctx := r.contexts.cut()
+	ctx.origin, r.ctx = from, ctx
+	return ctx
+}
+
+// leave returns the reply of the handler that has just ended, if it deferred one.
+func (r *runner) leave() *Reply {
+	ctx := r.ctx
+	if r.ctx = nil; ctx == nil {
+		return nil
+	}
+	return ctx.leave()
+}
+
+func (r *runner) runHook(from *origin) {
 	returned := false
 	defer func() {
-		if !returned {
+		if r.leave(); !returned {
 			r.job.Verdict = session.NewPanicError(recover())
-			r.service.OnFailure(r.conn, r.job.Verdict)
+			r.conn.report(r.job.Verdict, true)
 		}
 	}()
 	switch r.job.Kind {
 	case session.OpenHook:
-		r.job.Verdict = r.service.OnOpen(r.ctx, r.conn)
+		r.job.Verdict = r.protocol.OnOpen(r.enter(from), r.conn)
 	case session.DrainHook:
-		r.service.OnDrain(r.ctx, r.conn)
+		r.protocol.OnDrain(r.enter(from), r.conn)
 	default:
-		r.service.OnClose(r.conn, r.job.Err)
+		r.protocol.OnClose(r.conn, r.job.Err)
 	}
 	returned = true
 }
 
 // runRequests ends the job at a panic. The session then hands out the requests after it again.
-func (r *runner) runRequests() {
-	job, link, returned := r.job, r.conn.Link(), false
+func (r *runner) runRequests(from *origin) {
+	job, conn, protocol, returned := r.job, r.conn, r.protocol, false
 	defer func() {
 		if !returned {
 			err := session.NewPanicError(recover())
 			defer job.Next(true)
-			r.settle(job.Requests[job.Finished], nil, err)
+			if job.Verdict == nil { // else it was OnError that ended the goroutine
+				r.settle(r.leave(), nil, err)
+			}
 		}
 	}()
-	for more := true; more; more = job.Next(r.vacated || link.halted.Load()) {
-		request := job.Requests[job.Finished]
-		if r.refusal != nil {
-			r.settle(request, nil, r.refusal)
+	for more := true; more; more = job.Next(conn.halted.Load() || r.detached.Load()) {
+		if job.Err != nil {
+			r.settle(nil, nil, job.Err)
 			continue
 		}
+		request := job.Requests[job.Finished]
 		payload, reply := job.Payload(request), r.small[:0]
 		if size := max(len(payload), min(r.lastReply, largestGuess)); size > smallReply {
 			reply = r.largeReply(size)
 		}
-		reply, err := r.service.Handler(r.ctx, r.conn, payload, reply)
-		if r.lastReply = len(reply); reply != nil && err == nil && r.reply == nil {
-			reply, err = nil, job.Send(r.service.Codec, reply, request.Tag)
+		reply, err := protocol.Handler(r.enter(from), conn, payload, reply)
+		deferred := r.leave()
+		if r.lastReply = len(reply); reply != nil && err == nil && deferred == nil {
+			err = job.Send(protocol.Codec, reply, request.Tag)
 		}
-		if err != nil || r.reply != nil {
-			r.settle(request, reply, err)
+		if err != nil {
+			r.settle(deferred, reply, err)
 		}
 	}
 	returned = true
@@ -143,26 +166,46 @@ func (r *runner) largeReply(size int) []byte {
 	return r.large.B
 }
 
-// settle deals with every outcome but a plain reply.
-func (r *runner) settle(request session.Request, reply []byte, err error) {
-	if r.reply != nil {
-		r.leaveDeferred(err)
+// settle deals with a request that has ended with an error.
+func (r *runner) settle(deferred *Reply, reply []byte, err error) {
+	job := r.job
+	result := outcome{conn: r.conn, verdict: &job.Verdict, send: r.send}
+	switch {
+	case deferred == nil:
+		result.answer = r.answer
+	case errors.Is(err, session.ErrClose):
+		reply = nil
+	case deferred.Done(nil, err):
 		return
 	}
-	result := outcome{conn: r.conn, request: r.job.Payload(request), scratch: r.small[:0]}
-	result.deliver(reply, err, &r.job.Verdict, func(reply []byte) error {
-		return r.job.Send(r.service.Codec, reply, request.Tag)
-	})
+	result.deliver(reply, err)
 }
 
-func (r *runner) leaveDeferred(err error) {
-	reply := r.reply
-	r.reply = nil
-	r.vacated = !reply.seated.CompareAndSwap(true, false)
-	if errors.Is(err, session.ErrClose) {
-		r.job.Verdict = err
-	} else if err != nil && !reply.finish(nil, err) {
-		result := outcome{conn: r.conn, begun: true}
-		result.deliver(nil, err, &r.job.Verdict, nil)
+func (r *runner) send(reply []byte) error {
+	return r.job.Send(r.protocol.Codec, reply, r.job.Requests[r.job.Finished].Tag)
+}
+
+func (r *runner) answer(failure error) (stayOpen bool) {
+	// What the codec refuses is the peer's fault, and no reason for a warning.
+	ours := r.job.Kind == session.Requests || r.job.Repeat
+	defer func() { r.conn.report(failure, ours && !stayOpen) }()
+	if r.protocol.OnError == nil {
+		return false
+	}
+	request := r.job.Payload(r.job.Requests[r.job.Finished])
+	reply, stayOpen := r.protocol.OnError(r.conn, failure, request, r.small[:0])
+	if reply != nil {
+		if err := r.send(reply); err != nil {
+			r.conn.report(err, true)
+			return false
+		}
+	}
+	return stayOpen
+}
+
+// detach is called for a running handler, by any goroutine, under the request's lock.
+func (r *runner) detach() {
+	if !r.detached.Swap(true) {
+		r.worker.pool.detach(r.worker)
 	}
 }

@@ -1,117 +1,180 @@
 package workers
 
 import (
+	"slices"
 	"time"
 
-	"github.com/hsha-go/hsha/session"
+	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/wake"
 )
 
 const (
-	// mostParked is how many workers wait for more jobs instead of ending. A new one must grow its stack again.
-	mostParked = 16
-	// workerLinger is how long a worker polls for its next job while traffic is hot and thin.
-	workerLinger = 100 * time.Microsecond
+	// unchargedWorkers is how many of a pool without a size are free of charge, as those of a default pool are.
+	unchargedWorkers = 256
+	// keptWorkers stay parked for good. The others end when they have not been needed for retireAfter: a new worker
+	// must grow its stack again.
+	keptWorkers = 16
+	retireAfter = time.Second
+	// workerSpin is how long a worker polls for its next job while traffic is hot and thin.
+	workerSpin = 100 * time.Microsecond
 )
 
-// A worker is one pond task: it takes jobs, lingers, parks, and in the end gives up its seat.
+// A crew counts a pool's workers. The pool's lock guards it.
+type crew struct {
+	size    int
+	busy    int // with a job, and not detached
+	coming  int // about to look at the line
+	parked  []*worker
+	unused  int // the fewest that have been parked since the last retirement
+	retirer *time.Timer
+	stopped bool
+}
+
+func (c *crew) unpark() *worker {
+	last := len(c.parked) - 1
+	if last < 0 {
+		return nil
+	}
+	w := c.parked[last]
+	c.parked[last], c.parked, c.unused = nil, c.parked[:last], min(c.unused, last)
+	return w
+}
+
+// dismiss ends the workers that have been parked longest.
+func (c *crew) dismiss(count int) {
+	for _, w := range c.parked[:count] {
+		w.wakeup <- false
+	}
+	c.parked = slices.Delete(c.parked, 0, count)
+}
+
+func (c *crew) stop() {
+	c.stopped = true
+	if c.dismiss(len(c.parked)); c.retirer != nil {
+		c.retirer.Stop()
+	}
+}
+
+func (p *Pool) scheduleRetirement() {
+	if c := &p.crew; c.retirer == nil && len(c.parked) > keptWorkers {
+		c.unused, c.retirer = len(c.parked), time.AfterFunc(retireAfter, p.retire)
+	}
+}
+
+func (p *Pool) retire() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c := &p.crew
+	c.dismiss(max(min(c.unused, len(c.parked)-keptWorkers), 0))
+	c.retirer = nil
+	p.scheduleRetirement()
+}
+
+// A worker is one pond task: it takes jobs, spins, parks, and in the end retires.
 type worker struct {
 	runner
-	wakeup chan struct{}
+	pool   *Pool
+	wakeup chan bool // false dismisses it
+	// The pool's lock guards these.
+	placed  bool // it counts against the pool's size
+	charged int  // to the budget, for its job
 }
 
 // work is the pond task. It also ends when a handler calls runtime.Goexit, and then another takes its place.
 func (p *Pool) work() {
-	w := &worker{runner: runner{pool: p}, wakeup: make(chan struct{}, 1)}
+	w := &worker{pool: p, wakeup: make(chan bool, 1)}
+	w.runner.worker = w
 	dismissed := false
 	defer func() {
 		if !dismissed {
 			p.mu.Lock()
-			p.leave(w)
+			p.finish(w)
+			p.forecast.front = nil
 			p.recruitAndUnlock()
 		}
 		p.tasks.Done()
 	}()
 	p.mu.Lock()
-	p.coming--
-	for job := p.next(w); job != nil; job = p.next(w) {
-		w.run(job)
+	p.crew.coming--
+	for task, ok := p.next(w); ok; task, ok = p.next(w) {
+		w.run(task)
 		p.mu.Lock()
-		p.learn(w.took, w.ended)
+		p.finish(w)
+		p.forecast.clock = max(p.forecast.clock, w.last.ended)
+		p.forecast.learn(w.last.ended - w.last.started)
+		p.line.replySize.Add(w.last.replySize)
 	}
 	dismissed = true
 }
 
-func (p *Pool) learn(took time.Duration, now session.Time) {
-	p.clock = max(p.clock, now)
-	if took > p.jobTime {
-		p.jobTime += (took - p.jobTime) / 2
-	} else {
-		p.jobTime -= (p.jobTime - took) / 8
-	}
-}
-
-// next is called with the lock held, and releases it. It returns nil when the worker should end.
-func (p *Pool) next(w *worker) *session.Job {
-	if w.vacated {
-		p.leave(w)
-		if p.seated >= p.size {
-			p.mu.Unlock()
-			return nil
-		}
-		p.seated++
-	}
-	for mayLinger := true; ; p.coming-- {
-		if job := p.take(); job != nil {
-			p.front, p.frontSince = w, p.clock
+// next is called with the lock held, and releases it. It reports false when the worker should end.
+func (p *Pool) next(w *worker) (task Task, ok bool) {
+	c := &p.crew
+	for maySpin := true; ; c.coming-- {
+		if front := p.line.front(); front != nil && c.busy < c.size {
+			task = p.line.take(front)
+			p.place(w, task)
 			p.recruitAndUnlock()
-			return job
+			return task, true
 		}
-		if p.front == w {
-			p.front = nil
+		if p.forecast.front == w {
+			p.forecast.front = nil
 		}
 		switch {
-		case mayLinger && p.coming == 0 && p.linger.Load():
-			p.coming++
-			p.mu.Unlock()
-			p.pollForJob()
-		case p.stopped || len(p.parked) >= mostParked:
-			p.seated--
-			p.mu.Unlock()
-			return nil
+		case c.stopped:
+			p.unlock()
+			return task, false
+		case maySpin && c.coming == 0 && p.spin.Load():
+			c.coming++
+			p.unlock()
+			for start := time.Now(); p.ready.Load() == 0 && time.Since(start) < workerSpin; {
+				wake.YieldCPU()
+			}
 		default:
-			p.parked = append(p.parked, w)
-			p.mu.Unlock()
-			<-w.wakeup
+			c.parked = append(c.parked, w)
+			p.scheduleRetirement()
+			if p.unlock(); !<-w.wakeup {
+				return task, false
+			}
 		}
-		mayLinger = false
+		maySpin = false
 		p.mu.Lock()
 	}
 }
 
-func (p *Pool) pollForJob() {
-	for start := time.Now(); p.waiting.Load() == 0 && time.Since(start) < workerLinger; {
-		wake.YieldCPU()
+// place charges a large reply before it is made, since all the workers could be making one.
+func (p *Pool) place(w *worker, task Task) {
+	p.crew.busy++
+	p.forecast.front, p.forecast.since, w.placed = w, p.forecast.clock, true
+	if expected := p.line.expected(task); expected > smallReply {
+		w.charged = expected
+	}
+	if p.crew.size == memory.Unlimited && p.crew.busy > unchargedWorkers {
+		w.charged += memory.HandlerCost
+	}
+	p.budget.AddReplies(w.charged)
+}
+
+func (p *Pool) unplace(w *worker, charge int) {
+	if w.placed {
+		p.crew.busy--
+	}
+	p.budget.AddReplies(charge - w.charged)
+	w.placed, w.charged = false, charge
+}
+
+func (p *Pool) finish(w *worker) {
+	if p.unplace(w, 0); w.detached.Load() {
+		w.detached.Store(false)
+		p.detached.Add(-1)
 	}
 }
 
-// vacate gives the seat of a handler that is about to wait for its peer to another worker.
-func (p *Pool) vacate() {
+// detach gives the place of a handler that is about to wait for a peer to another worker.
+func (p *Pool) detach(w *worker) {
 	p.mu.Lock()
-	p.seated--
-	p.vacated++
-	p.front = nil
-	p.pond.Resize(p.size + p.vacated)
+	p.unplace(w, memory.HandlerCost)
+	p.detached.Add(1)
+	p.forecast.front = nil
 	p.recruitAndUnlock()
-}
-
-func (p *Pool) leave(w *worker) {
-	p.front = nil
-	if !w.vacated {
-		p.seated--
-		return
-	}
-	w.vacated = false
-	p.vacated--
-	p.pond.Resize(p.size + p.vacated)
 }

@@ -140,7 +140,7 @@ func (s *settings) defineLimits() {
 		limit(&l.IdleTimeout, parseDuration))
 	s.define("read-timeout", "30s; off for syslog", "the `duration` allowed from a frame's first byte to its last",
 		limit(&l.ReadTimeout, parseDuration))
-	s.define("write-timeout", "30s", "close a connection that takes none of its output for this `duration`",
+	s.define("write-timeout", "5m", "close a connection that takes none of its output for this `duration`",
 		limit(&l.WriteTimeout, parseDuration))
 	s.define("request-timeout", "30s", "end a handler's context after this `duration`",
 		limit(&l.RequestTimeout, parseDuration))

@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
-	"sync"
-	"time"
 
 	"github.com/rs/zerolog"
 
@@ -20,10 +17,10 @@ import (
 // servers runs the service in this process. Any goroutine may use it.
 type servers struct {
 	instance *instance
-	running  []*hsha.Server
+	host     *hsha.Server // the first to start, whose engine the others share
 	certs    *certs.Reloader
 	log      zerolog.Logger
-	// failed gets the error of a socket that can no longer be served.
+	// failed gets the error of an engine that can serve no longer.
 	failed chan error
 
 	reloads  chan struct{}
@@ -33,7 +30,7 @@ type servers struct {
 
 // openServers opens the service and starts a server for each kind of socket in the set, but serves no socket yet.
 func openServers(s *settings, set sockets.Set, process portion, log zerolog.Logger) (*servers, error) {
-	g := &servers{log: log, failed: make(chan error, len(set)), reloads: make(chan struct{}, 1)}
+	g := &servers{log: log, failed: make(chan error, 1), reloads: make(chan struct{}, 1)}
 	var err error
 	if s.tls.Cert != "" {
 		if g.certs, err = certs.Load(s.tls, log); err != nil {
@@ -53,30 +50,30 @@ func openServers(s *settings, set sockets.Set, process portion, log zerolog.Logg
 }
 
 func (g *servers) start(s *settings, set sockets.Set, process portion) error {
+	limits, err := s.share(process, g.instance.filePerConn)
+	if err != nil {
+		return usageError{err}
+	}
+	started := map[*hsha.Server]bool{}
 	for _, socket := range set {
 		server := g.instance.servers[socket.Kind]
 		if server == nil {
 			return usagef("%s cannot serve the %s socket %s", s.service.name, socket.Kind, socket.Bound)
 		}
-		if !slices.Contains(g.running, server) {
-			g.running = append(g.running, server)
+		if started[server] {
+			continue
 		}
-	}
-	for i, server := range g.running {
-		var err error
-		if server.Limits, err = s.share(process, portion{i, len(g.running)}); err != nil {
-			return usageError{err}
+		started[server], server.Host, server.Limits = true, g.host, limits
+		if g.host == nil {
+			g.host = server
 		}
-		if server.Inline = s.inline; !s.inline {
+		if server.Inline = s.inline; s.origins["workers"] != fromDefault && !s.inline {
 			server.Workers = s.workers
 		}
 		server.Reactors, server.Balance, server.Poller = s.reactors, s.balance, s.poller
-		server.ProxyFrom, server.Logger = s.proxyFrom, g.log
+		server.ProxyFrom, server.Logger, server.LogPayloads = s.proxyFrom, g.log, s.logLevel == zerolog.TraceLevel
 		if g.certs != nil {
 			server.TLS = g.certs.Config()
-		}
-		if g.instance.filePerConn && s.limits.MaxConns == 0 {
-			server.Limits.MaxConns = max(server.Limits.MaxConns/2, 1)
 		}
 		if g.instance.adjust != nil {
 			if err := g.instance.adjust(server); err != nil {
@@ -109,64 +106,46 @@ func (g *servers) abandon(s *settings) {
 // It returns once all are being served.
 func (g *servers) serve(set sockets.Set, share func(sockets.Listener) sockets.Listener) error {
 	for _, socket := range set {
-		server := g.instance.servers[socket.Kind]
-		if socket.Kind == sockets.Packet {
-			conn, err := socket.PacketConn()
-			if err != nil {
-				return err
-			}
-			go func() { g.watch(socket, server.ServePacket(conn)) }()
-			continue
-		}
-		listener, err := socket.Listener()
-		if err != nil {
+		if err := add(g.instance.servers[socket.Kind], socket, share); err != nil {
 			return err
 		}
-		if share != nil {
-			listener = share(listener)
-		}
-		go func() { g.watch(socket, server.Serve(listener)) }()
 	}
-	// A stop that overtook Serve would leave the connections in that socket's backlog unread.
-	for g.Status().Listeners < len(set) {
-		select {
-		case err := <-g.failed:
-			return err
-		case <-time.After(100 * time.Microsecond):
+	go func() {
+		if err := g.host.Wait(); !errors.Is(err, hsha.ErrServerClosed) {
+			g.failed <- err
 		}
-	}
+	}()
 	return nil
 }
 
-func (g *servers) watch(socket sockets.Socket, err error) {
-	if !errors.Is(err, hsha.ErrServerClosed) {
-		g.failed <- fmt.Errorf("serve %s: %w", socket.Bound, err)
+func add(server *hsha.Server, socket sockets.Socket, share func(sockets.Listener) sockets.Listener) error {
+	if socket.Kind == sockets.Packet {
+		conn, err := socket.PacketConn()
+		if err != nil {
+			return err
+		}
+		return server.AddPacket(conn)
 	}
+	listener, err := socket.Listener()
+	if err != nil {
+		return err
+	}
+	if share != nil {
+		listener = share(listener)
+	}
+	return server.Add(listener)
 }
 
-// Status sums the servers' statistics.
-func (g *servers) Status() admin.Status {
-	status := admin.Status{Processes: 1}
-	for _, server := range g.running {
-		stats := server.Stats()
-		status.Add(&stats)
-	}
-	return status
-}
+// Status gives the engine's statistics.
+func (g *servers) Status() admin.Status { return admin.Status{Stats: g.host.Stats(), Processes: 1} }
 
-// Conns lists the connections of all the servers.
+// Conns lists the engine's connections.
 func (g *servers) Conns(ctx context.Context) (all []admin.Conn, err error) {
-	pid := os.Getpid()
-	for _, server := range g.running {
-		conns, err := server.Conns(ctx)
-		if err != nil && !errors.Is(err, hsha.ErrServerClosed) {
-			return nil, err
-		}
-		for _, conn := range conns {
-			all = append(all, admin.Conn{ConnInfo: conn, Pid: pid})
-		}
+	conns, err := g.host.Conns(ctx)
+	for _, conn := range conns {
+		all = append(all, admin.Conn{ConnInfo: conn, Pid: os.Getpid()})
 	}
-	return all, nil
+	return all, err
 }
 
 // Reload has the files read again. It does not wait, so a hung disk cannot keep the program from its next signal.
@@ -204,21 +183,17 @@ func (g *servers) reload() {
 	}
 }
 
-// Shutdown drains the servers together and then closes the service, all within ctx.
-func (g *servers) Shutdown(ctx context.Context) error {
-	failures := make([]error, len(g.running))
-	var draining sync.WaitGroup
-	for i, server := range g.running {
-		draining.Go(func() { failures[i] = server.Shutdown(ctx) })
+// Shutdown drains the servers and then closes the service, all within ctx.
+func (g *servers) Shutdown(ctx context.Context) (err error) {
+	if g.host != nil {
+		err = g.host.Shutdown(ctx)
 	}
-	draining.Wait()
-	g.reloader()
-	if g.instance.close == nil {
-		return errors.Join(failures...)
+	if g.reloader(); g.instance.close == nil {
+		return err
 	}
 	select {
 	case <-g.reloaded:
 	case <-ctx.Done():
 	}
-	return errors.Join(errors.Join(failures...), g.instance.close(ctx))
+	return errors.Join(err, g.instance.close(ctx))
 }

@@ -44,7 +44,7 @@ type opener func(log zerolog.Logger) (*instance, error)
 type instance struct {
 	// servers has one entry for sockets.Stream and for each of the service's kinds; several may name one server.
 	// Only their protocol fields are set: the program fills in the model, limits, TLS and logger. Those that have a
-	// socket are started; they divide -max-conns and -max-memory, and their statistics are summed.
+	// socket are started; they share one engine, with its limits and statistics.
 	servers map[sockets.Kind]*hsha.Server
 	// filePerConn says that each connection may hold a second descriptor.
 	filePerConn bool

@@ -175,6 +175,6 @@ func (s *settings) checkTLS() error {
 }
 
 func (s *settings) checkLimits() error {
-	_, err := s.share(portion{s.processes - 1, s.processes}, portion{0, 1})
+	_, err := s.share(portion{s.processes - 1, s.processes}, false)
 	return err
 }

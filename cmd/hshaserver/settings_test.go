@@ -141,13 +141,11 @@ func TestSharesAddUpToTheGivenLimits(t *testing.T) {
 	s := mustRead(t, "-processes 3 -max-conns 100 -max-memory 100MB")
 	var conns, memory int
 	for process := range 3 {
-		for server := range 2 {
-			limits, err := s.share(portion{process, 3}, portion{server, 2})
-			if err != nil {
-				t.Fatal(err)
-			}
-			conns, memory = conns+limits.MaxConns, memory+limits.MaxMemory
+		limits, err := s.share(portion{process, 3}, false)
+		if err != nil {
+			t.Fatal(err)
 		}
+		conns, memory = conns+limits.MaxConns, memory+limits.MaxMemory
 	}
 	if conns != 100 || memory != 100e6 {
 		t.Errorf("%d connections and %d bytes in all", conns, memory)
@@ -157,9 +155,9 @@ func TestSharesAddUpToTheGivenLimits(t *testing.T) {
 func TestDefaultSharesAlwaysWorkAndKeepEachProcessItsDescriptors(t *testing.T) {
 	alone, _ := hsha.Limits{}.Resolved()
 	for _, line := range []string{"", "-max-frame 1GiB", "-max-frame 0"} {
-		limits, err := mustRead(t, line).share(portion{0, 200}, portion{0, 1})
+		limits, err := mustRead(t, line).share(portion{0, 200}, false)
 		if err == nil {
-			_, err = limits.Resolved()
+			limits, err = limits.Resolved()
 		}
 		if err != nil || limits.MaxConns != alone.MaxConns {
 			t.Errorf("%s: %+v, %v", line, limits, err)
@@ -188,7 +186,7 @@ func FuzzArguments(f *testing.F) {
 		if err != nil {
 			return
 		}
-		limits, err := s.share(portion{0, s.processes}, portion{0, 1})
+		limits, err := s.share(portion{0, s.processes}, false)
 		if err == nil {
 			_, err = limits.Resolved()
 		}

@@ -20,8 +20,8 @@ func (p portion) take(whole int) int {
 	return whole / p.of
 }
 
-// share gives the limits of one server in one process.
-func (s *settings) share(process, server portion) (hsha.Limits, error) {
+// share gives the limits of one process. With filePerConn, each connection may hold a second descriptor.
+func (s *settings) share(process portion, filePerConn bool) (hsha.Limits, error) {
 	// The defaults are read apart from the given values, so that a conflict is reported in terms of flags.
 	defaults, err := hsha.Limits{MaxFrame: s.limits.MaxFrame}.Resolved()
 	if err != nil {
@@ -30,23 +30,21 @@ func (s *settings) share(process, server portion) (hsha.Limits, error) {
 	limits, each := s.limits, ""
 	if process.of > 1 {
 		each = fmt.Sprintf(" for each of %s %d", s.named("processes"), process.of)
-	} else if server.of > 1 {
-		each = fmt.Sprintf(" for each of the %d protocols in %s", server.of, s.named("listen"))
 	}
 
-	if limits.MaxConns == 0 {
-		limits.MaxConns = max(server.take(defaults.MaxConns), 1) // each process has descriptors of its own
-	} else if limits.MaxConns != hsha.Off {
-		if limits.MaxConns = server.take(process.take(limits.MaxConns)); limits.MaxConns == 0 {
+	if limits.MaxConns == 0 && filePerConn {
+		limits.MaxConns = max(defaults.MaxConns/2, 1) // each process has descriptors of its own
+	} else if limits.MaxConns > 0 {
+		if limits.MaxConns = process.take(limits.MaxConns); limits.MaxConns == 0 {
 			return limits, fmt.Errorf("%s must be at least 1%s", s.named("max-conns"), each)
 		}
 	}
 
 	least := max(framesPerMemory*defaults.MaxFrame, 1)
 	if limits.MaxMemory == 0 {
-		limits.MaxMemory = max(server.take(process.take(defaults.MaxMemory)), least)
+		limits.MaxMemory = max(process.take(defaults.MaxMemory), least)
 	} else if limits.MaxMemory != hsha.Off {
-		if limits.MaxMemory = server.take(process.take(limits.MaxMemory)); limits.MaxMemory < least {
+		if limits.MaxMemory = process.take(limits.MaxMemory); limits.MaxMemory < least {
 			return limits, fmt.Errorf("%s must be at least %d times %s, which makes %s%s", s.named("max-memory"),
 				framesPerMemory, s.named("max-frame"), humanize.IBytes(uint64(least)), each)
 		}

@@ -117,10 +117,14 @@ func TestReadingsShareACommitAndAreAcknowledgedAfterIt(t *testing.T) {
 	runRig(t, func(r rig) {
 		data, acks, records := readings(1000)
 		c := r.logIn("pump")
-		r.ask(c, data+"PING\n", "")
+		// The first acknowledgement shows the server how small they are, and so how many it can wait for at once.
+		first, firstAck, firstRecord := readings(1)
+		r.ask(c, first, "")
+		r.Advance(syncTime)
+		r.ask(c, data+"PING\n", firstAck)
 		r.Advance(2 * syncTime)
 		r.ask(c, "", acks+"PONG\n")
-		if r.disk.String() != records || r.disk.syncs > 2 {
+		if r.disk.String() != firstRecord+records || r.disk.syncs > 1+2 {
 			r.Errorf("%d syncs stored %.200q", r.disk.syncs, r.disk)
 		}
 	})

@@ -11,7 +11,7 @@ func TestLinesComeBackInCapitalsWithTheirOwnEndings(t *testing.T) {
 	hshatest.Run(t, newServer(), func(t *testing.T, h *hshatest.Harness) {
 		c := h.Dial()
 		c.Send("hel")
-		c.Send("lo\n\nçà\r\nlast")
+		c.Send("lo\n\nçà\r\nlast\n")
 		c.CloseWrite()
 		if got, want := c.Received(), "HELLO\n\nÇÀ\r\nLAST\n"; got != want {
 			t.Errorf("got %q, want %q", got, want)

@@ -15,7 +15,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/hsha-go/hsha/io/transport"
+	"github.com/hsha-go/hsha"
 )
 
 const (
@@ -34,14 +34,14 @@ type Source interface {
 
 // Status is the sum over all servers and processes.
 type Status struct {
-	transport.Stats
+	hsha.Stats
 	// Processes is the number that serve now, and Restarts the number of times that one was replaced.
 	Processes, Restarts int
 }
 
 // Conn is one entry of /conns.
 type Conn struct {
-	transport.ConnInfo
+	hsha.ConnInfo
 	// Pid is the process that holds the connection. IDs are unique only within it.
 	Pid int `json:"pid"`
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/rs/zerolog"
 	"go.uber.org/goleak"
 
-	"github.com/hsha-go/hsha/io/transport"
+	"github.com/hsha-go/hsha"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -48,8 +48,8 @@ func TestHealthAndReadiness(t *testing.T) {
 		health, ready int
 	}{
 		"serving":     {Status{Processes: 1}, false, 200, 200},
-		"a long turn": {Status{Stats: transport.Stats{Stalled: stallLimit / 2}, Processes: 1}, false, 200, 200},
-		"stuck":       {Status{Stats: transport.Stats{Stalled: stallLimit}, Processes: 1}, false, 503, 503},
+		"a long turn": {Status{Stats: hsha.Stats{Stalled: stallLimit / 2}, Processes: 1}, false, 200, 200},
+		"stuck":       {Status{Stats: hsha.Stats{Stalled: stallLimit}, Processes: 1}, false, 503, 503},
 		"draining":    {Status{Processes: 1}, true, 200, 503},
 		"no children": {Status{}, false, 200, 503},
 	} {
@@ -63,7 +63,7 @@ func TestHealthAndReadiness(t *testing.T) {
 }
 
 func TestMetricsCarryTheStatsAndFollowPrometheusConventions(t *testing.T) {
-	status := Status{Stats: transport.Stats{Conns: 3, Requests: 7}}
+	status := Status{Stats: hsha.Stats{Conns: 3, Requests: 7}}
 	status.Closes[0] = 5
 	times := &status.HandlerTime
 	times.Counts[0], times.Counts[1], times.Counts[len(times.Counts)-1], times.Sum = 2, 3, 1, 90*time.Second

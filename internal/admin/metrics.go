@@ -8,7 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/hsha-go/hsha/io/transport"
+	"github.com/hsha-go/hsha"
 )
 
 // metricsHandler reads the source once per scrape, so requests pay nothing for Prometheus.
@@ -47,7 +47,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	out.counter("connections_accepted", "Connections accepted.", s.Accepted)
 	for cause, count := range s.Closes {
 		out.sample("connections_closed_total", "Connections closed, by cause.", prometheus.CounterValue,
-			float64(count), prometheus.Labels{"cause": transport.CloseCause(cause).String()})
+			float64(count), prometheus.Labels{"cause": hsha.CloseCause(cause).String()})
 	}
 	out.counter("requests", "Requests that were run or refused.", s.Requests)
 	out.counter("requests_busy", "Requests refused because they waited too long for a worker.", s.Busy)
@@ -86,7 +86,7 @@ func (s scrape) counter(name, help string, value uint64) {
 	s.sample(name+"_total", help, prometheus.CounterValue, float64(value), nil)
 }
 
-func (s scrape) histogram(name, help string, h *transport.Histogram) {
+func (s scrape) histogram(name, help string, h *hsha.Histogram) {
 	var total uint64
 	buckets := make(map[float64]uint64, len(h.Counts))
 	for i, count := range h.Counts {

@@ -3,6 +3,7 @@ package buffer
 
 import (
 	"math/bits"
+	"slices"
 	"sync"
 	"sync/atomic"
 )
@@ -10,6 +11,8 @@ import (
 // A Buffer is a slice whose capacity must not change while it is owned.
 type Buffer struct {
 	B []byte
+	// Next continues the bytes in another buffer, where they are too many for one.
+	Next *Buffer
 	// Holders counts the owners of a buffer that is shared read-only. The last one releases it.
 	Holders atomic.Int32
 	pinned  atomic.Bool
@@ -18,6 +21,7 @@ type Buffer struct {
 // Sizes run 64, 96, 128, 192 and so on, to 2 MiB. Larger buffers are left to the collector.
 const (
 	smallestBits = 6
+	largest      = 2 << 20
 	classes      = 31
 	classesTried = 4
 )
@@ -34,9 +38,15 @@ func classOf(size int) int {
 
 // Get returns an empty buffer with room for at least size bytes, and at most about four times that.
 func Get(size int) *Buffer {
+	// Using a larger buffer that lies idle keeps each size from building a free list of its own.
+	return get(size, classesTried)
+}
+
+func exactly(size int) *Buffer { return get(size, 1) }
+
+func get(size, tries int) *Buffer {
 	class := classOf(size)
-	// Using a larger buffer that lies idle keeps each size from building a stock of its own.
-	for larger := class; larger < min(class+classesTried, classes); larger++ {
+	for larger := class; larger < min(class+tries, classes); larger++ {
 		if b, ok := pools[larger].Get().(*Buffer); ok {
 			return b
 		}
@@ -69,13 +79,32 @@ func Append(b *Buffer, data []byte) *Buffer {
 	return b
 }
 
-// Release gives the buffer up. A nil buffer is allowed.
+// Split copies data into a chain of buffers of at most size bytes, so that each part can be freed by itself.
+func Split(data []byte, size int) (first *Buffer) {
+	link := &first
+	for part := range slices.Chunk(data, size) {
+		*link = exactly(len(part))
+		(*link).B = append((*link).B, part...)
+		link = &(*link).Next
+	}
+	return first
+}
+
+// Parted returns b or, if that is too large to be recycled, a chain of parts in its place.
+func (b *Buffer) Parted() *Buffer {
+	if b.Cap() <= largest {
+		return b
+	}
+	return Split(b.B, largest/2)
+}
+
+// Release gives the buffer up, but not those that follow it. A nil buffer is allowed.
 func (b *Buffer) Release() {
 	if b == nil || b.pinned.Load() {
 		return
 	}
 	if class := classOf(cap(b.B)); class < classes {
-		b.B = b.B[:0]
+		b.B, b.Next = b.B[:0], nil
 		pools[class].Put(b)
 	}
 }

@@ -14,6 +14,7 @@ import (
 type Listener struct {
 	mu     sync.Mutex
 	adopt  func(*Pipe) bool
+	idle   func() bool
 	dialed uint16
 }
 
@@ -28,6 +29,22 @@ func (l *Listener) Serve(adopt func(*Pipe) bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.adopt = adopt
+}
+
+// OnIdle sets what Idle calls.
+func (l *Listener) OnIdle(f func() bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.idle = f
+}
+
+// Idle tells the server that every goroutine is blocked, so that it does now what it would do once a handler has
+// run for a moment. It reports whether there was anything to do.
+func (l *Listener) Idle() bool {
+	l.mu.Lock()
+	idle := l.idle
+	l.mu.Unlock()
+	return idle != nil && idle()
 }
 
 // Dial connects to the server.

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hsha-go/hsha"
 	"github.com/hsha-go/hsha/internal/admin"
-	"github.com/hsha-go/hsha/io/transport"
 )
 
 // The names of the descriptors that a child inherits.
@@ -31,9 +31,9 @@ const (
 )
 
 type answer struct {
-	Stats *transport.Stats `json:",omitempty"`
-	Conns []admin.Conn     `json:",omitempty"`
-	Error string           `json:",omitempty"`
+	Stats *hsha.Stats  `json:",omitempty"`
+	Conns []admin.Conn `json:",omitempty"`
+	Error string       `json:",omitempty"`
 }
 
 var errEnded = errors.New("the process has ended")
@@ -55,7 +55,7 @@ type link struct {
 	mu      sync.Mutex
 	waiting chan answer // nil unless a question is outstanding
 	asked   time.Time
-	stats   transport.Stats // the latest heard
+	stats   hsha.Stats // the latest heard
 }
 
 func newLink(conn net.Conn) *link {
@@ -109,7 +109,7 @@ func (l *link) ask(ctx context.Context, question order) (answer, error) {
 }
 
 // latest returns the last statistics heard. A child that owes an answer has been stalled for at least that long.
-func (l *link) latest() transport.Stats {
+func (l *link) latest() hsha.Stats {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	stats := l.stats
@@ -120,7 +120,7 @@ func (l *link) latest() transport.Stats {
 }
 
 // close returns the counters of a child that has ended, with no gauges.
-func (l *link) close() transport.Stats {
+func (l *link) close() hsha.Stats {
 	_ = l.conn.Close()
 	<-l.ended
 	stats := l.latest()

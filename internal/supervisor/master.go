@@ -15,10 +15,10 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/hsha-go/hsha"
 	"github.com/hsha-go/hsha/internal/admin"
 	"github.com/hsha-go/hsha/internal/process"
 	"github.com/hsha-go/hsha/internal/sockets"
-	"github.com/hsha-go/hsha/io/transport"
 )
 
 const (
@@ -55,7 +55,7 @@ type Master struct {
 
 	mu       sync.Mutex
 	children []*child // by slot; nil while one is down
-	departed transport.Stats
+	departed hsha.Stats
 	restarts int
 }
 

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/hsha-go/hsha/io/internal/uring"
 	"github.com/hsha-go/hsha/io/poller"
-	"github.com/hsha-go/hsha/io/uring"
 )
 
 const patience = 10 * time.Second

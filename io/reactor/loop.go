@@ -18,13 +18,13 @@ import (
 // Options configures a Loop. The zero value is an epoll loop.
 type Options struct {
 	// Poller is owned by the loop from now on. If it has a method Wake(), that interrupts its Wait in place of
-	// an eventfd.
+	// an eventfd. A method TiedToThread() says that it works only on the thread that first waited on it.
 	Poller poller.Poller
 	// Epoch is the zero of [Loop.Now]. The default is the time of New.
 	Epoch time.Time
 	// EndTurn is called after each turn's callbacks, to flush the work that they gathered. It returns how long to
 	// keep polling before the loop sleeps.
-	EndTurn func() (linger time.Duration)
+	EndTurn func() (spin time.Duration)
 }
 
 // A Loop waits for events and calls their callbacks.
@@ -88,12 +88,14 @@ func (l *Loop) openSignal() (err error) {
 // the poller does. It may be called once.
 func (l *Loop) Run() error {
 	result := make(chan error)
-	go func() {
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		l.run(result)
-	}()
+	go l.runPinned(result)
 	return <-result
+}
+
+func (l *Loop) runPinned(result chan<- error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	l.run(result)
 }
 
 func (l *Loop) run(result chan<- error) {
@@ -105,9 +107,13 @@ func (l *Loop) run(result chan<- error) {
 		if value := recover(); value != nil {
 			panic(value)
 		}
-		// A callback called runtime.Goexit. Carry on from here, since a poller may be tied to this thread.
+		// A callback called runtime.Goexit.
 		l.signal.Raise()
-		l.run(result)
+		if _, tied := l.poller.(interface{ TiedToThread() }); tied {
+			l.run(result)
+		} else {
+			go l.runPinned(result)
+		}
 	}()
 	var err error
 	for err == nil && !l.stopped.Load() {

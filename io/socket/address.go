@@ -2,7 +2,6 @@ package socket
 
 import (
 	"encoding/binary"
-	"net"
 	"net/netip"
 	"strconv"
 	"unsafe"
@@ -19,16 +18,14 @@ type Address struct {
 	family uint16
 }
 
-// AddressOf converts an address that has no zone.
-func AddressOf(from netip.AddrPort) Address {
-	return Address{ip: from.Addr().As16(), port: from.Port(), family: unix.AF_INET6}
-}
-
 // IsIP reports whether the address is an IP address.
 func (a Address) IsIP() bool { return a.family != 0 }
 
-// AddrPort converts the address. An IPv4 peer of an IPv6 socket comes out as IPv4.
+// AddrPort converts the address. An IPv4 peer of an IPv6 socket comes out as IPv4, and that of a unix socket as zero.
 func (a Address) AddrPort() netip.AddrPort {
+	if !a.IsIP() {
+		return netip.AddrPort{}
+	}
 	if a.family == unix.AF_INET {
 		return netip.AddrPortFrom(netip.AddrFrom4([4]byte(a.ip[:4])), a.port)
 	}
@@ -37,17 +34,6 @@ func (a Address) AddrPort() netip.AddrPort {
 		ip = ip.WithZone(strconv.Itoa(int(a.zone)))
 	}
 	return netip.AddrPortFrom(ip, a.port)
-}
-
-// Addr converts the address of a socket whose network is "tcp", "udp" or a kind of unix socket.
-func (a Address) Addr(network string) net.Addr {
-	switch {
-	case !a.IsIP():
-		return &net.UnixAddr{Net: network, Name: "@"}
-	case network == "udp":
-		return net.UDPAddrFromAddrPort(a.AddrPort())
-	}
-	return net.TCPAddrFromAddrPort(a.AddrPort())
 }
 
 // rawAddress has room for either family: the family and the port lie at the same offsets in both.

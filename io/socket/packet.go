@@ -13,7 +13,7 @@ import (
 const (
 	packetsPerRead = 32
 	maxPacket      = 64 << 10
-	// receiveBuffer rides out bursts. The kernel lowers it to net.core.rmem_max.
+	// receiveBuffer rides out bursts.
 	receiveBuffer = 4 << 20
 )
 
@@ -31,10 +31,27 @@ func TakePacketConn(packets net.PacketConn) (int, error) {
 		return -1, err
 	}
 	// Each is a wish: the socket works without it, and one of the last two is for the other family.
-	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, receiveBuffer)
+	growReceiveBuffer(fd)
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_IP, unix.IP_PKTINFO, 1)
 	_ = unix.SetsockoptInt(fd, unix.IPPROTO_IPV6, unix.IPV6_RECVPKTINFO, 1)
 	return fd, nil
+}
+
+// growReceiveBuffer never shrinks one. The kernel lowers what we ask for to net.core.rmem_max, which a socket that
+// came from systemd may be above, so another socket shows first what asking would give.
+func growReceiveBuffer(fd int) {
+	size := func(fd int) int {
+		bytes, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF)
+		return bytes
+	}
+	trial, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	defer Close(trial)
+	if unix.SetsockoptInt(trial, unix.SOL_SOCKET, unix.SO_RCVBUF, receiveBuffer) == nil && size(trial) > size(fd) {
+		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, receiveBuffer)
+	}
 }
 
 // A Route is a datagram's sender and the local address that it was sent to, which its reply must come from.

@@ -20,14 +20,14 @@ func Accept(listener int) (fd int, peer Address, err error) {
 		if errno == 0 {
 			return int(result), raw.address(), nil
 		}
-		if !IsPeerFault(errno) {
+		if !isPeerFault(errno) {
 			return -1, Address{}, errno
 		}
 	}
 }
 
-// IsPeerFault reports whether a failed accept cost only the one new connection. See accept(2).
-func IsPeerFault(errno unix.Errno) bool {
+// isPeerFault reports whether a failed accept cost only the one new connection. See accept(2).
+func isPeerFault(errno unix.Errno) bool {
 	switch errno {
 	case unix.EINTR, unix.ECONNABORTED, unix.ENETDOWN, unix.EPROTO, unix.ENOPROTOOPT, unix.EHOSTDOWN, unix.ENONET,
 		unix.EHOSTUNREACH, unix.ENETUNREACH:

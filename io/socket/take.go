@@ -58,13 +58,13 @@ func LimitSilence(fd int, limit time.Duration) bool {
 	return unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, milliseconds) == nil
 }
 
-// Backlog is the number of connections that wait in a TCP listener's queue, and 0 for any other socket.
+// Backlog is the number of connections that wait in a listener's queue. For a unix socket it is at most 1.
 func Backlog(listener int) int {
-	info, err := unix.GetsockoptTCPInfo(listener, unix.IPPROTO_TCP, unix.TCP_INFO)
-	if err != nil {
-		return 0
+	if info, err := unix.GetsockoptTCPInfo(listener, unix.IPPROTO_TCP, unix.TCP_INFO); err == nil {
+		return int(info.Unacked) // what the field means for a listener
 	}
-	return int(info.Unacked) // what the field means for a listener
+	ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(listener), Events: unix.POLLIN}}, 0)
+	return max(ready, 0)
 }
 
 func errNoDescriptor(what string) error {

@@ -7,9 +7,6 @@ import (
 	"github.com/hsha-go/hsha/session"
 )
 
-// CloseCause is a kind of reason for closing a connection, and an index into [Stats.Closes].
-type CloseCause int
-
 var errHandshake = errors.New("handshake failed")
 
 // closeKinds is searched in order; a cause that matches none is an "error".
@@ -30,26 +27,31 @@ var closeKinds = [...]struct {
 	{"slow_receiver", session.ErrSlowReceiver},
 	{"memory_limit", session.ErrMemoryLimit},
 	{"aborted", session.ErrAborted},
+	{"per_ip_limit", errTooManyFromIP},
 }
 
-const closeCauses = len(closeKinds) + 1
-
-// String gives a name fit for a metric's label.
-func (c CloseCause) String() string {
-	if int(c) < len(closeKinds) {
-		return closeKinds[c].name
+// CloseName names an index into [Counters.Closes].
+func CloseName(index int) string {
+	if index < len(closeKinds) {
+		return closeKinds[index].name
 	}
 	return "error"
 }
 
-func classify(cause error) CloseCause {
+// gaveUpOn reports whether the server dropped something because of the peer's pace.
+func gaveUpOn(ending session.Ending) bool {
+	return ending.Dropped && (errors.Is(ending.Cause, session.ErrMemoryLimit) ||
+		errors.Is(ending.Cause, session.ErrSlowReceiver) || errors.Is(ending.Cause, session.ErrWriteTimeout))
+}
+
+func classify(cause error) int {
 	if errors.Is(cause, syscall.EHOSTUNREACH) || errors.Is(cause, syscall.ENETUNREACH) {
 		cause = syscall.ETIMEDOUT // the kernel gave up likewise, but had heard why
 	}
 	for i, kind := range closeKinds {
 		if errors.Is(cause, kind.err) {
-			return CloseCause(i)
+			return i
 		}
 	}
-	return CloseCause(len(closeKinds))
+	return len(closeKinds)
 }

@@ -1,126 +1,273 @@
 package transport
 
 import (
-	"crypto/tls"
-	"net"
-	"sync/atomic"
-	"time"
+	"errors"
+	"syscall"
 
-	"github.com/hsha-go/hsha/io/reactor"
-	"github.com/hsha-go/hsha/io/socket"
+	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/io/internal/driver"
+	"github.com/hsha-go/hsha/io/internal/layer"
+	eventloop "github.com/hsha-go/hsha/io/reactor"
 	"github.com/hsha-go/hsha/session"
 	"github.com/hsha-go/hsha/workers"
 )
 
-// A Conn is one connection, and its own handle: it is never reused, so a late event finds a closed session and not
-// another peer. Any goroutine may call its exported methods, which package hsha documents; Ready is the reactor's.
-type Conn struct {
-	// Fixed before user code sees the connection.
-	site   *site
-	layers *layers // nil on a plain connection
-	id     uint64
-	peer   socket.Address
-
-	// Shared.
-	link    workers.Link
-	backlog session.Backlog
-	states  atomic.Pointer[stateEntry]
-	mute    atomic.Bool // takes no more pushes
-
-	// The reactor's.
-	flags   connFlags
-	fd      int32
-	index   int32 // in the hub's conns
-	timer   *reactor.Timer
-	session session.Session
+// A conn is the reactor's side of a connection: it carries bytes between a driver and a session.
+// Its exported methods are those of [driver.Conn], [layer.Peer] and [memory.Holder].
+type conn struct {
+	handle   workers.Conn // the side that other goroutines see
+	endpoint *endpoint
+	layers   *layers // nil on a plain connection
+	timer    *eventloop.Timer
+	session  session.Session
+	socket   driver.Socket
+	openedAt uint32 // in seconds
+	in       lists
+	shut     session.Shut
+	blocks   uint8 // writes that the socket has cut short, up to wide
+	released bool  // the socket is closed
 }
 
-// ID is unique within the engine.
-func (c *Conn) ID() uint64 { return c.id }
+// lists is a set of the places where a connection is entered.
+type lists uint8
 
-// RemoteAddr is the peer's address.
-func (c *Conn) RemoteAddr() net.Addr {
-	if c.layers != nil && c.layers.remote != nil {
-		return c.layers.remote
-	}
-	return c.peer.Addr(c.site.local.Network())
-}
+const (
+	inTouched lists = 1 << iota
+	inUnsettled
+	inSplitting
+	inAddressCount
+)
 
-// LocalAddr is the address that the peer connected to.
-func (c *Conn) LocalAddr() net.Addr {
-	if c.layers != nil && c.layers.local != nil {
-		return c.layers.local
-	}
-	return c.site.local
-}
+// writesPerTurn bounds one connection's share of a turn.
+const writesPerTurn = 4
 
-// TLS describes the handshake, if there was one.
-func (c *Conn) TLS() *tls.ConnectionState {
+func (c *conn) now() session.Time { return c.endpoint.reactor.now() }
+
+func (c *conn) tls() *layer.TLS {
 	if c.layers == nil {
 		return nil
 	}
-	return c.layers.tlsState
+	return c.layers.tls
 }
 
-// Post implements workers.Conn.
-func (c *Conn) Post(event session.Event) { c.site.hub.results.Post(result{conn: c, event: event}) }
-
-// Link implements workers.Conn.
-func (c *Conn) Link() *workers.Link { return &c.link }
-
-// Service implements workers.Conn.
-func (c *Conn) Service() *workers.Service { return c.site.service }
-
-// Close closes after the replies owed.
-func (c *Conn) Close() {
-	if !c.mute.Swap(true) {
-		c.Post(session.Event{Kind: session.CloseAsked})
+// Touch has the connection's jobs started, and then has it settled. It comes before anything that may run user code.
+func (c *conn) Touch() {
+	if c.in&inTouched == 0 {
+		c.in |= inTouched
+		c.endpoint.reactor.touched.Push(c)
 	}
 }
 
-// Abort closes now.
-func (c *Conn) Abort() { c.postAbort(session.ErrAborted) }
-
-func (c *Conn) postAbort(cause error) {
-	c.mute.Store(true)
-	c.Post(session.Event{Kind: session.AbortAsked, Err: cause})
-	c.link.Halt()
-}
-
-// SetHeartbeat sets the longest time between frames.
-func (c *Conn) SetHeartbeat(interval time.Duration) {
-	c.Post(session.Event{Kind: session.HeartbeatSet, Interval: interval})
-}
-
-// Pause delays the connection's next request.
-func (c *Conn) Pause(d time.Duration) {
-	c.Post(session.Event{Kind: session.DelayAsked, Interval: d})
-	c.link.Halt()
-}
-
-// Backlog is the pushed bytes that are not written yet.
-func (c *Conn) Backlog() int {
-	if c.mute.Load() {
-		return 0
+func (c *conn) unsettle() {
+	if c.in&inUnsettled == 0 {
+		c.in |= inUnsettled
+		c.endpoint.reactor.unsettled.Push(c)
 	}
-	return c.backlog.Bytes()
 }
 
-// stateEntry is a list of pointers, one per type.
-type stateEntry struct {
-	pointer any
-	next    *stateEntry
+func (c *conn) Socket() *driver.Socket { return &c.socket }
+
+func (c *conn) Ready(events eventloop.Events) { c.endpoint.driver.Ready(c, events) }
+
+func (c *conn) ReadBuffer(shared []byte) []byte {
+	shared = shared[:c.session.ReadRoom()]
+	if c.layers != nil {
+		return shared[:min(len(shared), c.layers.room())]
+	}
+	return c.session.ReadBuffer(shared)
 }
 
-// State returns the connection's value of type T.
-func State[T any](c *Conn) *T {
-	for {
-		head := c.states.Load()
-		for entry := head; entry != nil; entry = entry.next {
-			if value, ok := entry.pointer.(*T); ok {
-				return value
-			}
+func (c *conn) Received(data []byte) {
+	c.endpoint.reactor.counters.BytesRead += uint64(len(data))
+	if c.layers != nil {
+		c.layers.receive(data)
+	} else {
+		c.session.Receive(data, c.now())
+	}
+}
+
+func (c *conn) Ended() {
+	if c.layers != nil {
+		c.layers.end()
+	} else {
+		c.endInput(false)
+	}
+}
+
+func (c *conn) endInput(cut bool) {
+	if c.endpoint.protocol.CancelAtEOF {
+		c.cancel()
+	}
+	c.session.ReceiveEOF(cut, c.now())
+}
+
+func (c *conn) cancel() {
+	if c.handle.Cancel() {
+		c.endpoint.reactor.dispatcher.woke = true
+	}
+}
+
+func (c *conn) Failed(err error) {
+	// EPIPE follows the peer's FIN: all its requests have arrived, and it has only stopped listening.
+	if c.session.Phase() == session.Opening || !errors.Is(err, syscall.EPIPE) && !c.endpoint.OneWay {
+		c.abort(err)
+		return
+	}
+	c.Touch()
+	c.handle.Backlog().Change(session.Ended)
+	c.cancel()
+	if c.session.LosePeer(err); c.tls() != nil {
+		c.tls().DropOutput(c.socket.Sending())
+	}
+}
+
+func (c *conn) abort(cause error) {
+	c.Touch()
+	c.handle.Backlog().Change(session.Ended)
+	c.session.Abort(cause)
+}
+
+func (c *conn) Lend(lent bool) { c.session.Lend(lent) }
+
+func (c *conn) Sent(n int, blocked bool) {
+	r, plain := c.endpoint.reactor, n
+	if r.counters.BytesWritten += uint64(n); c.tls() != nil {
+		plain = c.tls().Sent(n)
+	}
+	if c.session.Wrote(n, plain, blocked, r.now()); blocked {
+		r.keeper.widenIfBulk(c)
+	}
+}
+
+func (c *conn) flush() {
+	r := c.endpoint.reactor
+	for range writesPerTurn {
+		if c.socket.Sending() || c.session.Phase() == session.Closed {
+			return
 		}
-		c.states.CompareAndSwap(head, &stateEntry{pointer: new(T), next: head})
+		pieces := c.session.Output(r.scratch.pieces)
+		if c.tls() != nil {
+			pieces = c.layers.seal(pieces)
+		}
+		if len(pieces) == 0 {
+			return
+		}
+		c.endpoint.driver.Send(c, pieces)
+		clear(pieces)
+	}
+	c.Touch()
+}
+
+// settle is a connection's last step in a turn: write, and do what its session now wants.
+func (c *conn) settle() {
+	r := c.endpoint.reactor
+	if c.released && r.conns.find(&c.handle) == nil {
+		return
+	}
+	c.flush()
+	status := c.status()
+	if c.tls() != nil {
+		c.layers.settle(status.Shut)
+	}
+	if c.session.Phase() == session.Lingering && status.Deadline <= r.now() { // spares most closes a turn
+		c.session.Tick(r.now(), c.queues())
+		status = c.status()
+	}
+	if !c.session.TakesPushes() {
+		c.handle.Backlog().Change(session.Ended)
+	}
+	if status.Runnable {
+		c.Touch()
+	}
+	r.dispatcher.watchBatch(c)
+	if c.session.Phase() == session.Closed {
+		if c.release(); c.session.Finished(!r.stop.forced) {
+			c.forget()
+			return
+		}
+	} else {
+		c.await(status)
+	}
+	c.setDeadline(status.Deadline)
+}
+
+func (c *conn) status() session.Status {
+	return c.session.Settle(c.now(), c.socket.InputWaiting() && !c.layersFull(), c.endpoint.reactor.dispatcher.limit(c))
+}
+
+func (c *conn) layersFull() bool { return c.layers != nil && c.layers.room() == 0 }
+
+func (c *conn) await(status session.Status) {
+	e := c.endpoint
+	// A peer that never reads would meet close_notify unread, and so reset the connection when it closes.
+	if t := c.tls(); status.Shut > c.shut && (t == nil || status.Shut > session.ShutHint && t.Unsent() == 0) {
+		c.shut = status.Shut
+		e.driver.Shut(c, c.shut == session.ShutBoth)
+	}
+	if status.Wants != memory.WantNothing {
+		e.reactor.keeper.Wait(c, status.Wants)
+	}
+	if err := e.driver.Await(c, !status.Paused && !c.layersFull()); err != nil {
+		c.abort(err)
+	}
+}
+
+// setDeadline only ever moves the timer forward in the queue: a deadline that recedes is found out when it fires.
+func (c *conn) setDeadline(deadline session.Time) {
+	if deadline == session.Never {
+		return
+	}
+	if c.timer == nil {
+		c.timer = c.endpoint.reactor.loop.NewTimer(c.tick)
+	}
+	c.timer.DueBy(deadline)
+}
+
+func (c *conn) tick() {
+	if c.Touch(); c.session.Due(c.now()) {
+		c.session.Tick(c.now(), c.queues())
+	}
+}
+
+func (c *conn) queues() (q session.Queues) {
+	if c.released {
+		return q
+	}
+	if q.Undelivered = c.endpoint.driver.Undelivered(c); c.tls() != nil {
+		q.Undelivered += c.tls().Unsent()
+	}
+	if !c.layersFull() {
+		q.Unread = c.endpoint.driver.Unread(c)
+	}
+	return q
+}
+
+// release closes the socket of a closed session.
+func (c *conn) release() {
+	if c.released {
+		return
+	}
+	r, ending := c.endpoint.reactor, c.session.Ending()
+	c.released = true
+	c.cancel()
+	if c.endpoint.driver.Release(c, ending.Dropped); c.layers != nil {
+		ending.Cause = c.layers.release(ending.Cause)
+	}
+	r.keeper.Forget(c)
+	if r.dispatcher.woke = r.dispatcher.woke || ending.Dropped; r.stop.begun && !r.stop.forced {
+		r.engine.stop.noteClose(&c.handle, ending)
+	}
+	if !c.endpoint.Datagrams {
+		r.counters.Conns--
+		r.counters.Closes[classify(ending.Cause)]++
+		r.engine.log.closed(&c.handle, ending)
+		r.engine.connClosed(c)
+	}
+}
+
+// forget is for a closed connection that has no job out or due.
+func (c *conn) forget() {
+	if c.endpoint.reactor.conns.remove(c); c.timer != nil {
+		c.timer.Stop()
 	}
 }

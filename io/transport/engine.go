@@ -1,15 +1,15 @@
-// Package transport moves bytes between sockets and sessions: it accepts, reads within budgets, hands jobs to the
-// pool, writes, and closes.
+// Package transport connects sockets to sessions, and sessions to the pool. It is a part of the engine, not of
+// hsha's API.
 //
-// An [Engine] has one hub per reactor. A hub and its connections belong to that reactor's goroutine; only the
-// exported methods of Engine, [Conn] and [Broadcast] may be called from elsewhere.
+// An [Engine] has reactors, a pool and a memory budget, and serves any number of protocols on them. Any goroutine may
+// use it. A reactor, its parts and its connections belong to that reactor's goroutine; other goroutines know a
+// connection only as a [workers.Conn].
 package transport
 
 import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"net"
 	"net/netip"
 	"slices"
 	"sync"
@@ -18,23 +18,32 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/hsha-go/hsha/internal/memnet"
-	"github.com/hsha-go/hsha/session"
+	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/io/internal/driver"
 	"github.com/hsha-go/hsha/workers"
 )
 
-// Config is a server's settings, checked and with defaults filled in. Package hsha documents them.
+// Config is an engine's settings, checked and with defaults filled in. A limit that is off is math.MaxInt.
+// Package hsha documents them.
 type Config struct {
-	Session             session.Config
-	Service             workers.Service
-	Workers, Reactors   int
-	HashBalance         bool
-	Poller              string
-	MaxConns, MaxMemory int
-	CancelAtEOF         bool
-	TLS                 *tls.Config
-	ProxyFrom           []netip.Prefix
-	Logger              zerolog.Logger
+	Workers, Reactors       int
+	HashBalance             bool
+	Poller                  string
+	MaxConns, MaxConnsPerIP int
+	MaxMemory               int
+	Logger                  zerolog.Logger
+	// InMemory makes the engine serve the listeners of package hshatest, and no others.
+	InMemory bool
+}
+
+// A Protocol is how connections are served. Package hsha documents the fields.
+type Protocol struct {
+	workers.Protocol
+	TLS         *tls.Config
+	ProxyFrom   []netip.Prefix
+	CancelAtEOF bool
+	LogPayloads bool
+	OnShutdown  func()
 }
 
 // An Engine is a running server.
@@ -42,47 +51,34 @@ type Engine struct {
 	config Config
 	epoch  time.Time
 	log    *logger
-	budget *session.Budget
-	pool   *workers.Pool // nil if inline
-	// main accepts. With one reactor it is also the only one of serving.
-	main    *hub
-	serving []*hub
-	hubs    []*hub
+	budget *memory.Budget
+	pool   *workers.Pool
+	// The first reactor accepts. Alone it is also the only one of serving.
+	reactors, serving []*reactor
 
-	lastID       atomic.Uint64
-	open         atomic.Int64
-	full         atomic.Bool  // a listener waits for a connection to close
-	busyConns    atomic.Int64 // those with jobs out; counted only with Parallel
-	lastHoard    atomic.Int64 // when a reactor last saw memory that a peer could free
-	busy, panics atomic.Uint64
-	handshakeCPU chan struct{}
-
-	stopOnce sync.Once
-	stopping chan struct{} // closed once the listeners are
-	done     chan struct{} // closed once nothing runs
-	failure  atomic.Pointer[error]
+	lastID    atomic.Uint64
+	admission admission
+	fairness  fairness
+	stop      stopper
 }
 
-// Start starts the reactors. If the first listener is an in-memory one, the engine serves only such.
-func Start(config Config, first net.Listener) (*Engine, error) {
-	e := &Engine{
-		config: config, epoch: time.Now(), log: newLogger(config.Logger), budget: session.NewBudget(config.MaxMemory),
-		handshakeCPU: newHandshakeCPU(), stopping: make(chan struct{}), done: make(chan struct{}),
+// Start starts the reactors.
+func Start(config Config) (*Engine, error) {
+	if config.InMemory {
+		config.Poller, config.Reactors = driver.InMemory, 1
 	}
-	if _, ok := first.(*memnet.Listener); ok {
-		e.config.Poller, e.config.Reactors, e.config.Session.Unbatched = memoryPoller, 1, true
-	}
-	e.completeService()
-	if !config.Session.Inline {
-		e.pool = workers.NewPool(config.Workers, e.budget)
-	}
-	err := e.makeHubs()
+	e := &Engine{config: config, epoch: time.Now(), log: newLogger(config.Logger)}
+	e.budget = memory.NewBudget(config.MaxMemory)
+	e.pool = workers.NewPool(config.Workers, e.budget, e.epoch, e.log.requestFailed)
+	e.admission.maxConns, e.admission.maxPerIP = config.MaxConns, config.MaxConnsPerIP
+	e.stop.begun, e.stop.done = make(chan struct{}), make(chan struct{})
+	err := e.makeReactors()
 	var running sync.WaitGroup
-	for _, h := range e.hubs {
+	for _, r := range e.reactors {
 		if err != nil {
-			h.loop.Stop()
+			r.loop.Stop()
 		}
-		running.Go(h.run)
+		running.Go(r.run)
 	}
 	if err != nil {
 		running.Wait()
@@ -92,55 +88,54 @@ func Start(config Config, first net.Listener) (*Engine, error) {
 	return e, nil
 }
 
-func (e *Engine) completeService() {
-	service, hooks := &e.config.Service, &e.config.Session.Hooks
-	service.Epoch, service.OnFailure = e.epoch, e.requestFailed
-	e.log.traceFrames(service)
-	if service.OnOpen != nil {
-		*hooks |= session.OpenHook
-	}
-	if service.OnDrain != nil {
-		*hooks |= session.DrainHook
-	}
-	if service.OnClose != nil {
-		*hooks |= session.CloseHook
-	}
-}
-
-func (e *Engine) makeHubs() error {
+func (e *Engine) makeReactors() error {
 	count := e.config.Reactors
 	if count > 1 {
 		count++
 	}
 	for number := range count {
-		h, err := newHub(e, number)
+		r, err := newReactor(e, number)
 		if err != nil {
 			return err
 		}
-		e.hubs = append(e.hubs, h)
+		e.reactors = append(e.reactors, r)
 	}
-	e.main, e.serving = e.hubs[0], e.hubs[count-e.config.Reactors:]
+	e.serving = e.reactors[count-e.config.Reactors:]
 	return nil
 }
 
-// Stats sums what the reactors last published.
-func (e *Engine) Stats() Stats {
-	total := Stats{Buffered: max(e.budget.Used(), 0), Busy: e.busy.Load(), Panics: e.panics.Load()}
-	if e.pool != nil {
-		total.Queued, total.Workers = e.pool.Waiting(), e.pool.Busy()
+func (e *Engine) main() *reactor { return e.reactors[0] }
+
+// Register must be called once for each protocol, before anything else is done with it.
+func (e *Engine) Register(p *Protocol) {
+	if p.LogPayloads {
+		e.log.tracePayloads(&p.Protocol)
 	}
-	for _, h := range e.hubs {
-		stats := h.publishedStats()
-		total.Add(&stats)
+	if p.OnShutdown != nil {
+		e.stop.mu.Lock()
+		defer e.stop.mu.Unlock()
+		e.stop.hooks = append(e.stop.hooks, p.OnShutdown)
 	}
-	return total
+}
+
+// Counters returns what each reactor last published, and then what they have in common.
+func (e *Engine) Counters() []Counters {
+	var all []Counters
+	for _, r := range e.reactors {
+		all = append(all, r.counters.load(r.loop))
+	}
+	load := e.pool.Load()
+	return append(all, Counters{
+		Buffered: max(e.budget.Used(), 0), Queued: load.Ready + load.Held, Workers: load.Busy,
+		Busy: e.log.busy.Load(), Panics: e.log.panics.Load(), Timeouts: e.log.timeouts.Load(),
+	})
 }
 
 // Conns asks each reactor for its open connections.
 func (e *Engine) Conns(ctx context.Context) ([]ConnInfo, error) {
 	var all []ConnInfo
-	for _, h := range e.hubs {
-		conns, err := ask(ctx, h, h.describeConns)
+	for _, r := range e.reactors {
+		conns, err := ask(ctx, r, r.describeConns)
 		if err != nil {
 			return nil, err
 		}
@@ -151,9 +146,9 @@ func (e *Engine) Conns(ctx context.Context) ([]ConnInfo, error) {
 }
 
 // ask runs f on a reactor and waits for its result. A reactor that has stopped gives the zero value.
-func ask[T any](ctx context.Context, h *hub, f func() T) (result T, err error) {
+func ask[T any](ctx context.Context, r *reactor, f func() T) (result T, err error) {
 	answer := make(chan T, 1)
-	if !h.loop.Post(func() { answer <- f() }) {
+	if !r.loop.Post(func() { answer <- f() }) {
 		return result, nil
 	}
 	select {

@@ -2,134 +2,206 @@ package transport
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/netip"
 	"slices"
 	"time"
 
-	"github.com/hsha-go/hsha/codec"
+	"github.com/hsha-go/hsha/io/internal/layer"
 	"github.com/hsha-go/hsha/session"
+	"github.com/hsha-go/hsha/workers"
 )
-
-// openingTimeout covers the PROXY header and the TLS handshake, unless the read timeout is shorter.
-const openingTimeout = 10 * time.Second
-
-type stage uint8
 
 const (
-	awaitingProxy stage = iota
-	shakingHands
-	established
-	abandoned // the connection is closing without having opened
+	// openingTimeout covers the PROXY header and the TLS handshake, unless the read timeout is shorter.
+	openingTimeout = 10 * time.Second
+	// mostBeforeHandshake is how much input may wait for a handshake's goroutine.
+	mostBeforeHandshake = 32 << 10
 )
 
-// layers is what lies between a socket and its session: first PROXY, then TLS.
-// Until they are through, the session is a stand-in that knows only how to close.
+// layers is what lies between one connection's socket and its session: first PROXY, then TLS.
 type layers struct {
-	stage         stage
-	due           session.Time
-	proxyHeader   []byte
-	remote, local net.Addr // as the proxy named them
-	tls           *tlsLayer
-	tlsState      *tls.ConnectionState
+	conn  *conn
+	proxy *layer.Proxy // until the header is whole
+	tls   *layer.TLS
+	ended bool // the socket's input has
 }
 
-func (c *Conn) opening() bool { return c.layers != nil && c.layers.stage < established }
-
-func (c *Conn) secure() bool { return c.layers != nil && c.layers.tls != nil }
-
-// startOpening reports false if the connection needs no layers.
-func (c *Conn) startOpening() bool {
-	h := c.site.hub
-	config := &h.engine.config
-	proxied := c.peer.IsIP() && slices.ContainsFunc(config.ProxyFrom, func(trusted netip.Prefix) bool {
-		return trusted.Contains(c.peer.AddrPort().Addr().WithZone(""))
-	})
-	if !proxied && config.TLS == nil {
-		return false
+// begin starts a new connection's session, behind the layers that it needs.
+func (c *conn) begin(peer netip.Addr) {
+	p, peer := c.endpoint.protocol, peer.WithZone("")
+	proxied := slices.ContainsFunc(p.ProxyFrom, func(trusted netip.Prefix) bool { return trusted.Contains(peer) })
+	timeout := session.Never
+	if proxied || p.TLS != nil {
+		c.layers, timeout = &layers{conn: c}, min(p.ReadTimeout, openingTimeout)
 	}
-	c.layers = &layers{due: h.now() + openingTimeout}
-	if timeout := config.Session.ReadTimeout; timeout > 0 {
-		c.layers.due = h.now() + min(timeout, openingTimeout)
+	if c.session.Init(c.endpoint.env, c.now(), timeout); proxied {
+		c.layers.proxy = new(layer.Proxy)
+	} else {
+		c.identified()
 	}
-	c.session.Init(h.openingEnv, h.now())
-	if !proxied {
-		c.layers.stage = shakingHands
-	}
-	return true
 }
 
-func openingConfig(config session.Config) session.Config {
-	return session.Config{Codec: codec.Raw(), WriteTimeout: config.WriteTimeout, MaxPending: session.MaxRead}
-}
-
-func (l *layers) openingRoom() int {
-	const room = 16 << 10
-	if l.tls != nil {
-		return max(room-l.tls.pipe.buffered(), 0)
+// identified goes on once the client's address is known.
+func (c *conn) identified() {
+	switch config := c.endpoint.protocol.TLS; {
+	case !c.endpoint.Datagrams && !c.endpoint.reactor.engine.admission.countAddress(c):
+		c.abort(errTooManyFromIP)
+	case config != nil:
+		c.layers.tls = layer.NewTLS(tls.Server, config, &c.handle, c.layers)
+	default:
+		c.session.Open(c.now())
 	}
-	return room
 }
 
-func (c *Conn) receiveThroughLayers(data []byte) {
-	l := c.layers
-	if l.stage == awaitingProxy {
-		data = c.receiveProxyHeader(data)
+func (l *layers) shaking() bool { return l.tls != nil && l.tls.Shaking() }
+
+func (l *layers) room() int {
+	if l.shaking() && l.conn.session.Phase() <= session.Open {
+		return max(mostBeforeHandshake-l.tls.Withheld(), 0)
+	}
+	return session.MaxRead
+}
+
+func (l *layers) receive(data []byte) {
+	c := l.conn
+	r := c.endpoint.reactor
+	if l.proxy != nil && c.session.Phase() == session.Opening {
+		data = l.receiveHeader(data)
 	}
 	switch {
 	case len(data) == 0:
-	case l.stage == shakingHands:
-		c.receiveHandshake(data)
-	case l.stage == established && l.tls != nil:
-		c.receiveRecords(data)
+	case l.tls == nil || l.shaking() && c.session.Phase() > session.Open:
+		c.session.Receive(data, r.now())
+	case l.shaking():
+		r.handshakes.Feed(l.tls, data)
+		r.dispatcher.woke = true
+		c.session.Withhold(l.tls.Withheld(), r.now())
 	default:
-		c.receivePlain(data)
+		l.open(data)
 	}
 }
 
-func (c *Conn) endLayers() {
-	switch l := c.layers; {
-	case l.stage == shakingHands && l.tls != nil:
-		l.tls.pipe.end() // what has arrived may still complete the handshake
-	case l.stage == shakingHands || l.stage == awaitingProxy && len(l.proxyHeader) == 0:
-		c.abandonOpening(nil) // a health check
-	case l.stage == awaitingProxy:
-		c.failOpening(io.ErrUnexpectedEOF)
-	case l.stage == established && l.tls != nil:
-		l.tls.pipe.end()
-		c.receiveRecords(nil)
+func (l *layers) receiveHeader(data []byte) []byte {
+	c, proxy := l.conn, l.proxy
+	rest, whole, err := proxy.Receive(data)
+	switch c.session.Withhold(proxy.Withheld(), c.now()); {
+	case err != nil:
+		l.fail(err)
+		return nil
+	case whole:
+		l.proxy = nil
+		c.handle.SetLayered(&workers.Layered{Remote: proxy.Remote, Local: proxy.Local})
+		c.identified()
+	}
+	return rest
+}
+
+func (l *layers) open(records []byte) {
+	c := l.conn
+	r := c.endpoint.reactor
+	err := l.tls.Open(records, r.scratch.plaintext(), func(plain []byte) { c.session.Receive(plain, r.now()) })
+	switch c.session.Withhold(l.tls.Withheld(), r.now()); {
+	case errors.Is(err, io.EOF):
+		c.endInput(false)
+	case err != nil:
+		c.session.EndInput(err)
 	}
 }
 
-// establish replaces the stand-in with the connection's real session.
-func (c *Conn) establish() {
-	c.layers.stage = established
-	c.session.Init(c.site.env, c.site.hub.now())
+func (l *layers) end() {
+	c := l.conn
+	switch l.ended = true; {
+	case c.session.Phase() > session.Open || !l.shaking() && l.proxy == nil:
+		c.endInput(l.tls != nil) // after close_notify, this is no news
+	case l.proxy != nil && l.proxy.Withheld() > 0:
+		l.fail(io.ErrUnexpectedEOF)
+	case l.proxy != nil || !l.tls.Heard():
+		c.endInput(false) // a health check
+	default:
+		c.endpoint.reactor.handshakes.EndInput(l.tls)
+	}
 }
 
-func (c *Conn) failOpening(err error) { c.abandonOpening(fmt.Errorf("%w: %w", errHandshake, err)) }
+func (l *layers) fail(err error) {
+	c := l.conn
+	c.Touch()
+	if c.session.EndInput(fmt.Errorf("%w: %w", errHandshake, err)); l.shaking() {
+		c.endpoint.reactor.handshakes.Abandon(l.tls)
+	}
+	if l.ended {
+		c.endInput(true)
+	}
+}
 
-// abandonOpening closes a connection that has not opened yet, and does nothing to any other.
-func (c *Conn) abandonOpening(cause error) {
-	if !c.opening() {
+func (l *layers) HandshakeWaits() {
+	l.conn.Touch()
+	l.conn.session.Withhold(l.tls.Withheld(), l.conn.now())
+}
+
+func (l *layers) HandshakeEnded(err error) {
+	c := l.conn
+	if panicErr, ok := errors.AsType[*session.PanicError](err); ok {
+		c.endpoint.reactor.engine.log.panicked(&c.handle, panicErr)
+	}
+	if err != nil {
+		l.fail(err)
 		return
 	}
-	c.touch()
-	c.layers.stage = abandoned
-	if c.layers.tls != nil {
-		c.layers.tls.pipe.cut()
+	c.Touch()
+	layered := workers.Layered{}
+	if old := c.handle.Layered(); old != nil {
+		layered = *old
 	}
-	now := c.site.hub.now()
-	c.session.Close(cause, now)
-	if c.is(ended) {
-		c.session.ReceiveEOF(now)
+	layered.TLS = l.tls.State()
+	if c.handle.SetLayered(&layered); c.session.Phase() == session.Opening {
+		c.session.Open(c.now())
+	}
+	if l.open(nil); l.ended {
+		c.endInput(true)
 	}
 }
 
-func (l *layers) dropOutput(lent bool) {
-	if l.tls != nil {
-		l.tls.dropOutput(lent)
+// seal turns the session's output into what the socket should get next.
+func (l *layers) seal(pieces [][]byte) [][]byte {
+	r := l.conn.endpoint.reactor
+	wire, err := l.tls.Seal(pieces, r.scratch.plaintext(), r.keeper.Account.Share())
+	if clear(pieces); err != nil {
+		l.conn.abort(err)
 	}
+	if len(wire) == 0 {
+		return nil
+	}
+	return append(pieces[:0], wire)
+}
+
+// settle follows the session into its close.
+func (l *layers) settle(shut session.Shut) {
+	c := l.conn
+	if l.shaking() && c.session.Phase() > session.Open {
+		c.endpoint.reactor.handshakes.Abandon(l.tls)
+		if l.ended {
+			c.endInput(true)
+		}
+	}
+	if shut >= session.ShutWrite && c.shut < session.ShutWrite {
+		l.tls.CloseWrite()
+		c.flush()
+	}
+}
+
+// release returns the cause of the close, as the operator should see it.
+func (l *layers) release(cause error) error {
+	if l.shaking() {
+		l.conn.endpoint.reactor.handshakes.Abandon(l.tls)
+	}
+	if l.tls != nil {
+		l.tls.DropOutput(l.conn.socket.Sending())
+	}
+	if (l.shaking() || l.proxy != nil) && errors.Is(cause, session.ErrReadTimeout) {
+		return fmt.Errorf("%w: %w", errHandshake, cause)
+	}
+	return cause
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -14,12 +15,13 @@ import (
 	"github.com/hsha-go/hsha/workers"
 )
 
-// A logger builds lines where they arise and writes them elsewhere. Any goroutine may use it.
+// A logger builds lines where they arise and writes them elsewhere, and counts failures. Any goroutine may use it.
 // What a peer can trigger is sampled, each kind by itself so that one cannot hide another.
 type logger struct {
-	all                                zerolog.Logger
-	panics, closes, accepts, fullHouse zerolog.Logger
-	queue                              logqueue.Queue
+	all                                             zerolog.Logger
+	stacks, failures, closes, accepts, crowd, drops zerolog.Logger
+	queue                                           logqueue.Queue
+	busy, panics, timeouts                          atomic.Uint64
 }
 
 func newLogger(base zerolog.Logger) *logger {
@@ -27,39 +29,43 @@ func newLogger(base zerolog.Logger) *logger {
 		return base.Sample(&zerolog.BurstSampler{Burst: burst, Period: period})
 	}
 	l := &logger{
-		all: base, panics: sampled(10, 10*time.Second), closes: sampled(10, 10*time.Second),
-		accepts: sampled(1, 10*time.Second), fullHouse: sampled(1, time.Minute),
+		all: base, stacks: sampled(10, 10*time.Second), failures: sampled(10, 10*time.Second),
+		closes: sampled(10, 10*time.Second), accepts: sampled(1, 10*time.Second), crowd: sampled(1, time.Minute),
+		drops: sampled(1, 10*time.Second),
 	}
 	l.queue.OnDropped = func(count int) { base.Warn().Int("lines", count).Msg("log output fell behind; lines dropped") }
 	return l
 }
 
-func (l *logger) write(event *zerolog.Event, c *Conn, message string) {
+func (l *logger) write(event *zerolog.Event, c *workers.Conn, message string) {
 	if !event.Enabled() {
 		return
 	}
 	if c != nil {
-		event.Uint64("conn", c.id).Stringer("remote", c.RemoteAddr())
+		event.Uint64("conn", c.ID()).Stringer("remote", c.RemoteAddr())
 	}
 	l.queue.Add(func() { event.Msg(message) })
 }
 
 func (l *logger) flush() { l.queue.Flush(100 * time.Millisecond) }
 
-func (l *logger) opened(c *Conn) { l.write(l.all.Debug(), c, "connection opened") }
-
-func (l *logger) closed(c *Conn, cause error) {
-	event := l.all.Debug()
-	if !event.Enabled() && worthAWarning(c, cause) {
-		event = l.closes.Warn()
+// warnIf gives a warning if it is worth one and the sample allows, and else a debug line.
+func (l *logger) warnIf(worthIt bool, sampled *zerolog.Logger) *zerolog.Event {
+	if worthIt {
+		if event := sampled.Warn(); event.Enabled() {
+			return event
+		}
 	}
-	l.write(withError(event, cause), c, "connection closed")
+	return l.all.Debug()
 }
 
-// worthAWarning picks the closes that are the server's decision and cost the peer something.
-func worthAWarning(c *Conn, cause error) bool {
-	return errors.Is(cause, errHandshake) || c.session.CutShort() && (errors.Is(cause, session.ErrMemoryLimit) ||
-		errors.Is(cause, session.ErrSlowReceiver) || errors.Is(cause, session.ErrWriteTimeout))
+func (l *logger) opened(c *workers.Conn) { l.write(l.all.Debug(), c, "connection opened") }
+
+// closed warns of the closes that are the server's decision and cost the peer something.
+func (l *logger) closed(c *workers.Conn, ending session.Ending) {
+	ours := errors.Is(ending.Cause, errHandshake) || errors.Is(ending.Cause, errTooManyFromIP) || gaveUpOn(ending) ||
+		errors.Is(ending.Cause, session.ErrMemoryLimit)
+	l.write(withError(l.warnIf(ours, &l.closes), ending.Cause), c, "connection closed")
 }
 
 func (l *logger) acceptFailed(address net.Addr, err error) {
@@ -67,7 +73,12 @@ func (l *logger) acceptFailed(address net.Addr, err error) {
 }
 
 func (l *logger) full(limit int) {
-	l.write(l.fullHouse.Warn().Int("max_conns", limit), nil, "connection limit reached; new connections wait")
+	l.write(l.crowd.Warn().Int("max_conns", limit), nil, "connection limit reached; new connections wait")
+}
+
+func (l *logger) dropped(address net.Addr, total uint64, reason string) {
+	l.write(l.drops.Warn().Stringer("listen", address).Uint64("total", total).Str("reason", reason), nil,
+		"datagrams dropped")
 }
 
 // withError escapes the text, which may quote a peer.
@@ -78,18 +89,15 @@ func withError(event *zerolog.Event, err error) *zerolog.Event {
 	return event
 }
 
-// traceFrames wraps the handler only if the level asks for it, so that it costs nothing otherwise.
-func (l *logger) traceFrames(service *workers.Service) {
+// tracePayloads wraps the handler, so that it costs nothing where it is not asked for.
+func (l *logger) tracePayloads(p *workers.Protocol) {
 	const shownBytes = 256
-	if !l.all.Trace().Enabled() {
-		return
-	}
-	show := func(c workers.Conn, what string, frame []byte) {
+	show := func(c *workers.Conn, what string, frame []byte) {
 		shown := plaintext.Append(nil, frame[:min(len(frame), shownBytes)])
-		l.write(l.all.Trace().Int("size", len(frame)).Bytes("payload", shown), c.(*Conn), what)
+		l.write(l.all.Trace().Int("size", len(frame)).Bytes("payload", shown), c, what)
 	}
-	handler := service.Handler
-	service.Handler = func(ctx context.Context, c workers.Conn, request, reply []byte) ([]byte, error) {
+	handler := p.Handler
+	p.Handler = func(ctx context.Context, c *workers.Conn, request, reply []byte) ([]byte, error) {
 		show(c, "request", request)
 		reply, err := handler(ctx, c, request, reply)
 		if reply != nil {
@@ -100,21 +108,25 @@ func (l *logger) traceFrames(service *workers.Service) {
 }
 
 // requestFailed counts and logs a failure on the goroutine that met it.
-func (e *Engine) requestFailed(conn workers.Conn, err error) {
-	c := conn.(*Conn)
+func (l *logger) requestFailed(c *workers.Conn, err error, closes bool) {
 	if panicErr, ok := errors.AsType[*session.PanicError](err); ok {
-		e.panicked(c, panicErr)
+		l.panicked(c, panicErr)
 		return
 	}
-	if errors.Is(err, session.ErrBusy) {
-		e.busy.Add(1)
+	timedOut := errors.Is(err, context.DeadlineExceeded)
+	if timedOut {
+		l.timeouts.Add(1)
+	} else if errors.Is(err, session.ErrBusy) {
+		l.busy.Add(1)
 	}
-	e.log.write(withError(e.log.all.Debug(), err), c, "request failed")
+	// A request that fails because its peer has left is no news.
+	closes = closes && !errors.Is(err, context.Canceled) && !errors.Is(err, net.ErrClosed)
+	l.write(withError(l.warnIf(closes || timedOut, &l.failures), err), c, "request failed")
 }
 
-func (e *Engine) panicked(c *Conn, err *session.PanicError) {
+func (l *logger) panicked(c *workers.Conn, err *session.PanicError) {
 	if session.FirstReport(err) {
-		e.panics.Add(1)
-		e.log.write(withError(e.log.panics.Error(), err).Bytes("stack", err.Stack), c, "recovered from a panic")
+		l.panics.Add(1)
+		l.write(withError(l.stacks.Error(), err).Bytes("stack", err.Stack), c, "recovered from a panic")
 	}
 }

@@ -2,191 +2,257 @@ package transport
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
-	"slices"
+	"strings"
 	"sync"
 	"time"
 
-	"github.com/hsha-go/hsha/io/socket"
 	"github.com/hsha-go/hsha/session"
+	"github.com/hsha-go/hsha/workers"
 )
 
 const (
-	// requestGrace is how long a stop waits for a new connection's first request, or the rest of one that is
-	// arriving. Its client cannot tell our close from a lost request.
-	requestGrace = 250 * time.Millisecond
-	// oneWayPause is the silence after which a one-way peer is taken to have sent all that it had.
-	oneWayPause   = 50 * time.Millisecond
-	holdoutPeriod = 10 * time.Millisecond
 	// forcePatience bounds a forced stop's wait for a reactor that user code is blocking.
 	forcePatience = time.Second
+	// lastMoment is what a forced stop gives to acknowledgements that are merely delayed, and to quick hooks.
+	lastMoment = 250 * time.Millisecond
 )
 
-// Shutdown drains the server, and forces the rest when ctx ends.
+// A stopper is the state of an engine's stop. Any goroutine may use it.
+type stopper struct {
+	once  sync.Once
+	begun chan struct{} // closed once the listeners are
+	done  chan struct{} // closed once nothing runs
+
+	mu      sync.Mutex
+	hooks   []func()
+	failure error
+	// These are what the stop has lost and not yet reported.
+	cutOff  []string
+	gaveUp  int
+	whyLast error
+}
+
+// reactorStop is one reactor's part in it.
+type reactorStop struct {
+	begun, forced bool
+	oneWayUntil   session.Time
+}
+
+// Shutdown drains the server, and forces the rest when ctx ends. It fails if anything was dropped.
 func (e *Engine) Shutdown(ctx context.Context) error {
 	readFor := 5 * time.Second
 	if deadline, ok := ctx.Deadline(); ok {
-		readFor = time.Until(deadline) / 2
+		readFor = time.Until(deadline) / 4 * 3
 	}
 	e.beginStop(readFor)
 	select {
-	case <-e.done:
-		return nil
+	case <-e.stop.done:
+		return e.stop.takeLosses()
 	case <-ctx.Done():
+		err := e.forceAndExplain(ctx.Err())
+		return errors.Join(err, e.stop.takeLosses())
 	}
-	dropped, err := e.force()
-	if err != nil {
-		return fmt.Errorf("forced stop: a reactor is blocked: %w", ctx.Err())
+}
+
+func (e *Engine) forceAndExplain(cause error) error {
+	for start := time.Now(); time.Since(start) < lastMoment; time.Sleep(lastMoment / 25) {
+		if left, err := e.onEach((*reactor).census); err != nil || left.requests+left.unsent > 0 || left.conns == 0 {
+			break
+		}
 	}
-	if dropped.conns == 0 {
+	dropped, err := e.onEach((*reactor).force)
+	switch e.log.flush(); {
+	case err != nil:
+		return fmt.Errorf("forced stop: a reactor is blocked: %w", cause)
+	case dropped.conns > 0:
+		return fmt.Errorf("forced stop dropped %d unanswered requests and %d bytes of replies on %d connections: %w",
+			dropped.requests, dropped.unsent+dropped.undelivered, dropped.conns, cause)
+	}
+	select {
+	case <-e.stop.done:
 		return nil
+	case <-time.After(lastMoment):
+		left, _ := e.onEach((*reactor).census)
+		return fmt.Errorf("forced stop left %d hooks unfinished: %w", left.hooks, cause)
 	}
-	return fmt.Errorf("forced stop dropped %d unanswered requests and %d bytes of replies on %d connections: %w",
-		dropped.requests, dropped.bytes, dropped.conns, ctx.Err())
 }
 
 // Close closes everything now. The reactors stay until the last handler has returned and OnClose has run.
 func (e *Engine) Close() {
 	e.beginStop(0)
-	_, _ = e.force() // nothing more can be done about a blocked reactor
+	_, _ = e.onEach((*reactor).force) // nothing more can be done about a blocked reactor
+	_ = e.stop.takeLosses()
+	e.log.flush()
 }
 
-// beginStop drains the sub-reactors only after the main one has handed them its last connections.
+// Wait returns once a stop has begun, with ErrServerClosed or the failure that caused it.
+func (e *Engine) Wait() error {
+	<-e.stop.begun
+	e.stop.mu.Lock()
+	defer e.stop.mu.Unlock()
+	if e.stop.failure != nil {
+		return e.stop.failure
+	}
+	return session.ErrServerClosed
+}
+
+// beginStop stops the sub-reactors only after the first one has handed them its last connections.
 func (e *Engine) beginStop(readFor time.Duration) {
-	e.stopOnce.Do(func() {
-		readUntil := time.Since(e.epoch) + readFor
+	e.stop.once.Do(func() {
+		oneWayUntil := time.Since(e.epoch) + readFor
+		e.stop.mu.Lock()
+		hooks := e.stop.hooks
+		e.stop.mu.Unlock()
 		go func() {
-			originals, _ := ask(context.Background(), e.main, e.main.stopListening)
+			for _, hook := range hooks {
+				hook()
+			}
+			// The drivers' descriptors go last, so that nothing can join a backlog after it has been emptied.
+			originals, _ := ask(context.Background(), e.main(), e.main().takeOriginals)
 			for _, original := range originals {
 				_ = original.Close()
 			}
-			for _, h := range e.hubs {
-				h.loop.Post(func() { h.drain(readUntil) })
+			_, _ = ask(context.Background(), e.main(), e.main().stopListening)
+			for _, r := range e.reactors {
+				r.loop.Post(func() { r.drain(oneWayUntil) })
 			}
-			close(e.stopping)
+			close(e.stop.begun)
 		}()
 	})
 }
 
-type dropCount struct{ conns, requests, bytes int }
+// A census is what connections hold.
+type census struct {
+	conns                         int // that hold any of the next three
+	requests, unsent, undelivered int
+	hooks                         int
+}
 
-func (e *Engine) force() (total dropCount, err error) {
+func (c *census) add(o census) {
+	*c = census{c.conns + o.conns, c.requests + o.requests, c.unsent + o.unsent, c.undelivered + o.undelivered,
+		c.hooks + o.hooks}
+}
+
+// onEach sums the results of f on every reactor, once the stop has reached it.
+func (e *Engine) onEach(f func(*reactor) census) (total census, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), forcePatience)
 	defer cancel()
 	select {
-	case <-e.stopping:
+	case <-e.stop.begun:
 	case <-ctx.Done():
 	}
-	for _, h := range e.hubs {
-		dropped, askErr := ask(ctx, h, h.force)
-		if askErr != nil {
-			err = askErr
-		}
-		total = dropCount{total.conns + dropped.conns, total.requests + dropped.requests, total.bytes + dropped.bytes}
+	for _, r := range e.reactors {
+		each, askErr := ask(ctx, r, func() census { return f(r) })
+		total.add(each)
+		err = errors.Join(err, askErr)
 	}
-	e.log.flush()
 	return total, err
 }
 
 func (e *Engine) finishAfter(reactors *sync.WaitGroup) {
 	reactors.Wait()
-	if e.pool != nil {
-		e.pool.Stop()
-	}
-	<-e.stopping
+	e.pool.Stop()
+	<-e.stop.begun
 	e.log.flush()
-	close(e.done)
+	close(e.stop.done)
 }
 
-// awaitStop is how every Serve call ends.
-func (e *Engine) awaitStop() error {
-	<-e.stopping
-	if failure := e.failure.Load(); failure != nil {
-		return *failure
+// noteClose is told of each close during an orderly stop.
+func (s *stopper) noteClose(c *workers.Conn, ending session.Ending) {
+	if !ending.CutOff && !gaveUpOn(ending) {
+		return
 	}
-	return session.ErrServerClosed
-}
-
-// A source is a listener or a packet socket.
-type source interface {
-	// stop takes in what the kernel has queued, and then no more. It returns the user's object, to be closed.
-	stop() io.Closer
-}
-
-func (h *hub) stopListening() (originals []io.Closer) {
-	for _, s := range h.sources {
-		originals = append(originals, s.stop())
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if ending.CutOff {
+		s.cutOff = append(s.cutOff, c.RemoteAddr().String())
+	} else {
+		s.gaveUp, s.whyLast = s.gaveUp+1, ending.Cause
 	}
-	h.sources, h.deafToNew = nil, true
+}
+
+func (s *stopper) takeLosses() (err error) {
+	const mostNamed = 10
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.cutOff) > 0 {
+		err = fmt.Errorf("the stop cut off %d senders that were ahead of the server, and lost what they had queued: %s",
+			len(s.cutOff), strings.Join(s.cutOff[:min(len(s.cutOff), mostNamed)], ", "))
+	}
+	if s.gaveUp > 0 {
+		err = errors.Join(err, fmt.Errorf("the stop dropped what %d connections were owed: %w", s.gaveUp, s.whyLast))
+	}
+	s.cutOff, s.gaveUp = nil, 0
+	return err
+}
+
+func (r *reactor) takeOriginals() (originals []io.Closer) {
+	originals, r.listeners.originals, r.listeners.closed = r.listeners.originals, nil, true
 	return originals
 }
 
-func (h *hub) drain(readUntil session.Time) {
-	h.draining = true
-	if !h.env.OneWay {
-		readUntil = min(readUntil, h.now()+requestGrace)
+func (r *reactor) stopListening() (none struct{}) {
+	for _, l := range r.listeners.open {
+		l.Stop()
 	}
-	holdouts := slices.Clone(h.conns)
-	var retry func()
-	retry = func() {
-		holdouts = slices.DeleteFunc(holdouts, func(c *Conn) bool {
-			if h.now() < readUntil && c.expectsInput() || c.firstRequestUnread() {
-				return false
-			}
-			c.drain()
-			return true
-		})
-		if len(holdouts) > 0 {
-			h.loop.After(holdoutPeriod, retry)
+	r.listeners.open, r.counters.Listeners = nil, 0
+	return none
+}
+
+func (r *reactor) drain(oneWayUntil session.Time) {
+	r.stop.begun, r.stop.oneWayUntil = true, oneWayUntil
+	for c := range r.conns.all() {
+		c.Touch()
+		c.session.Stop(r.now(), oneWayUntil)
+	}
+}
+
+func (r *reactor) census() (total census) {
+	for c := range r.conns.all() {
+		load, queues := c.session.Load(), c.queues()
+		each := census{requests: load.Requests, unsent: load.Unsent, undelivered: queues.Undelivered, hooks: load.Hooks}
+		if c.session.Phase() == session.Opening {
+			each.undelivered = 0
+		}
+		if each.requests+each.unsent+each.undelivered > 0 {
+			each.conns = 1
+		}
+		total.add(each)
+	}
+	return total
+}
+
+func (r *reactor) force() census {
+	dropped := r.census()
+	for c := range r.conns.all() {
+		if !c.released && c.endpoint.OneWay {
+			load := c.session.Load()
+			cutOff := c.session.Ending().CutOff || load.Paused || c.queues().Unread > 0
+			r.engine.stop.noteClose(&c.handle, session.Ending{CutOff: cutOff})
 		}
 	}
-	retry()
-}
-
-func (c *Conn) expectsInput() bool {
-	silence := c.site.hub.now() - c.session.Active()
-	switch {
-	case c.session.State() != session.Open:
-		return false
-	case c.site.env.OneWay && (c.is(inputWaiting) || silence < oneWayPause):
-		return true
-	}
-	return (!c.is(heard) || c.session.MidFrame()) && silence < requestGrace
-}
-
-// firstRequestUnread finds the connection that only looks silent, because the reactor was too busy to get to it.
-func (c *Conn) firstRequestUnread() bool {
-	return !c.is(heard) && !c.opening() && c.session.State() == session.Open && c.onSocket() &&
-		socket.Unread(int(c.fd)) > 0
-}
-
-func (c *Conn) onSocket() bool {
-	return !c.site.packets && c.site.hub.engine.config.Poller != memoryPoller
-}
-
-func (c *Conn) drain() {
-	h := c.site.hub
-	c.touch()
-	c.abandonOpening(session.ErrServerClosed)
-	if c.site.env.OneWay && c.onSocket() && c.session.State() == session.Open {
-		// The peer's next write fails, which is the only way to tell it. What has arrived is still read, to its end.
-		c.set(inputCut)
-		socket.CloseBoth(int(c.fd))
-		return
-	}
-	c.session.Drain(h.now())
-}
-
-func (h *hub) force() (dropped dropCount) {
-	h.draining, h.forced = true, true
-	for _, c := range slices.Clone(h.conns) {
-		if load := c.session.Load(); load.Requests > 0 || load.Unsent > 0 {
-			dropped = dropCount{dropped.conns + 1, dropped.requests + load.Requests, dropped.bytes + load.Unsent}
-		}
+	r.stop.begun, r.stop.forced = true, true
+	for c := range r.conns.all() {
 		c.abort(session.ErrServerClosed)
-		c.closeSocket()
+		c.release()
 	}
-	h.publishStats()
+	r.counters.publish()
 	return dropped
+}
+
+// fail stops the engine after this reactor's poller has failed.
+func (r *reactor) fail(err error) {
+	stop := &r.engine.stop
+	stop.mu.Lock()
+	stop.failure = errors.Join(stop.failure, err)
+	stop.mu.Unlock()
+	for _, original := range r.takeOriginals() {
+		_ = original.Close()
+	}
+	r.stopListening()
+	r.force()
+	r.engine.Close()
 }

@@ -23,7 +23,7 @@ const maxLine = 4096
 func NewServer() *hsha.Server {
 	d := newDirectory()
 	srv := &hsha.Server{
-		Codec:   codec.Lines(),
+		Codec:   codec.LenientLines(),
 		Handler: d.handle,
 		OnDrain: func(_ context.Context, c *hsha.Conn) { _ = c.Send([]byte("* the server is stopping, goodbye")) },
 		OnClose: func(c *hsha.Conn, _ error) { d.remove(hsha.State[member](c)) },

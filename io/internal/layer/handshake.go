@@ -1,0 +1,205 @@
+package layer
+
+import (
+	"container/list"
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/io/reactor"
+	"github.com/hsha-go/hsha/session"
+)
+
+const (
+	// handshakeCost stands for a handshake's goroutine and its state.
+	handshakeCost = 48 << 10
+	// leastHandshakes may run for as long as the budget has any room.
+	leastHandshakes = 4
+	// crowdedPatience is how long a handshake may wait for its peer while others wait for its memory.
+	crowdedPatience = 750 * time.Millisecond
+	// cpuTenure is how long a handshake counts as computing. One that takes longer is blocked in a callback.
+	cpuTenure = 20 * time.Millisecond
+)
+
+var errCrowdedOut = errors.New("too slow while other handshakes were waiting")
+
+// A Peer is the connection of a handshake.
+type Peer interface {
+	// HandshakeWaits says that the handshake has output to send, and needs more input.
+	HandshakeWaits()
+	// HandshakeEnded is called at most once, and not after Abandon.
+	HandshakeEnded(err error)
+}
+
+type handshake struct {
+	tls   *TLS
+	peer  Peer
+	since time.Duration // it has been computing, or waiting for its peer
+	// These are set as it is queued, started, and waits for its peer.
+	queued bool
+	cancel context.CancelFunc
+	waits  *list.Element
+	over   bool
+}
+
+// Handshakes runs a reactor's TLS handshakes, each on a goroutine of its own: crypto/tls remembers a handshake's
+// errors, so it must be able to block. It starts the newest first, since a backlog is most likely stale or stalled.
+type Handshakes struct {
+	loop    *reactor.Loop
+	account *memory.Account
+	cores   int
+	timer   *reactor.Timer
+
+	queued    []*handshake
+	computing []*handshake
+	waiting   list.List // of those that wait for their peers, oldest first
+	running   int
+}
+
+// NewHandshakes starts a handshake only while fewer than cores compute, which leaves the rest to open connections.
+func NewHandshakes(loop *reactor.Loop, account *memory.Account, cores int) *Handshakes {
+	hs := &Handshakes{loop: loop, account: account, cores: cores}
+	hs.timer = loop.NewTimer(hs.admit)
+	return hs
+}
+
+// Starving reports whether handshakes can do nothing until memory is freed.
+func (hs *Handshakes) Starving() bool { return len(hs.queued) > 0 && hs.account.Budget.Full() }
+
+// Begin has a handshake started. Feed does so for a server, once there is a whole record for it.
+func (hs *Handshakes) Begin(t *TLS) {
+	if h := t.handshake; !h.queued && !h.over {
+		h.queued, hs.queued = true, append(hs.queued, h)
+		hs.admit()
+	}
+}
+
+// Feed gives input to a handshake.
+func (hs *Handshakes) Feed(t *TLS, data []byte) {
+	t.assemble(data, func(records []byte) {
+		t.pipe.change(func() { t.pipe.in = append(t.pipe.in, records...) })
+		if h := t.handshake; h.waits != nil {
+			hs.unlist(h)
+			h.since, hs.computing = hs.loop.Now(), append(hs.computing, h)
+		}
+		hs.Begin(t)
+	})
+}
+
+// EndInput says that a handshake will get no more. What has arrived may still complete it.
+func (hs *Handshakes) EndInput(t *TLS) {
+	t.pipe.change(func() { t.pipe.inErr = io.ErrUnexpectedEOF })
+	hs.Begin(t)
+}
+
+// Abandon ends a handshake, and the context of its callbacks.
+func (hs *Handshakes) Abandon(t *TLS) {
+	h := t.handshake
+	if h.over = true; h.cancel != nil {
+		h.cancel()
+	}
+	_ = t.pipe.Close()
+	hs.unlist(h)
+}
+
+func (hs *Handshakes) unlist(h *handshake) {
+	if h.waits != nil {
+		hs.waiting.Remove(h.waits)
+		h.waits = nil
+	}
+	hs.computing = slices.DeleteFunc(hs.computing, func(other *handshake) bool { return other == h })
+}
+
+func (hs *Handshakes) admit() {
+	now, budget := hs.loop.Now(), hs.account.Budget
+	hs.computing = slices.DeleteFunc(hs.computing, func(h *handshake) bool { return now-h.since >= cpuTenure })
+	for last := len(hs.queued) - 1; last >= 0; last-- {
+		h := hs.queued[last]
+		if !h.over {
+			if len(hs.computing) >= hs.cores {
+				break
+			}
+			if !budget.HasRoom(handshakeCost) && (hs.running >= leastHandshakes || budget.Full()) {
+				hs.crowdOut(now)
+				break
+			}
+			hs.start(h)
+		}
+		hs.queued[last], hs.queued = nil, hs.queued[:last]
+	}
+	if len(hs.queued) > 0 {
+		hs.timer.DueBy(now + cpuTenure)
+	}
+}
+
+func (hs *Handshakes) crowdOut(now time.Duration) {
+	if oldest := hs.waiting.Front(); oldest != nil && now-oldest.Value.(*handshake).since >= crowdedPatience {
+		oldest.Value.(*handshake).peer.HandshakeEnded(errCrowdedOut)
+	}
+}
+
+func (hs *Handshakes) start(h *handshake) {
+	ctx, cancel := context.WithCancel(context.Background())
+	h.cancel, h.since, hs.computing = cancel, hs.loop.Now(), append(hs.computing, h)
+	hs.running++
+	hs.account.AddInput(handshakeCost)
+	hs.account.Publish()
+	t := h.tls
+	t.pipe.waits = func() { hs.loop.Post(func() { hs.waits(h) }) }
+	go func() {
+		var err error
+		returned := false
+		defer func() {
+			if !returned {
+				err = session.NewPanicError(recover())
+			}
+			t.pipe.change(func() { t.pipe.waits = nil })
+			hs.loop.Post(func() { hs.ended(h, err) })
+		}()
+		err = t.conn.HandshakeContext(ctx)
+		explainToHTTP(t, err)
+		returned = true
+	}()
+}
+
+var httpStart = regexp.MustCompile(`^(GET /|HEAD |POST |PUT /|OPTIO|DELET|PATCH|CONNE)`)
+
+// explainToHTTP answers a client that has left the s out of https.
+func explainToHTTP(t *TLS, err error) {
+	if notTLS, ok := errors.AsType[tls.RecordHeaderError](err); ok && notTLS.Conn != nil &&
+		httpStart.Match(notTLS.RecordHeader[:]) {
+		_, _ = io.WriteString(&t.pipe, "HTTP/1.0 400 Bad Request\r\n\r\nThis port speaks TLS, and got plain HTTP.\n")
+	}
+}
+
+func (hs *Handshakes) waits(h *handshake) {
+	if hs.unlist(h); !h.over {
+		h.since, h.waits = hs.loop.Now(), hs.waiting.PushBack(h)
+		h.peer.HandshakeWaits()
+	}
+	hs.admit()
+}
+
+func (hs *Handshakes) ended(h *handshake, err error) {
+	hs.running--
+	hs.account.AddInput(-handshakeCost)
+	hs.account.Publish()
+	hs.unlist(h)
+	h.cancel()
+	defer hs.admit()
+	if h.over {
+		return
+	}
+	if err == nil {
+		h.tls.handshake, h.tls.pipe.inErr = nil, nil
+	}
+	h.peer.HandshakeEnded(err)
+}
+
+// Running reports whether any handshake's goroutine has yet to end.
+func (hs *Handshakes) Running() bool { return hs.running > 0 }

@@ -1,0 +1,123 @@
+package transport
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/session"
+)
+
+// longestSilence is how old a connection that has never sent a byte must be to make way, unless the read timeout is
+// shorter.
+const longestSilence = 30 * time.Second
+
+var errTooManyFromIP = errors.New("too many connections from one address")
+
+// admission counts an engine's connections against its limits. Any goroutine may use it.
+type admission struct {
+	maxConns, maxPerIP int
+	open               atomic.Int64
+	full               atomic.Bool // a listener waits for a connection to close
+
+	mu    sync.Mutex
+	perIP map[netip.Addr]int
+}
+
+// room is how many more connections may open. When there is none, the next close resumes the listeners.
+func (a *admission) room() int {
+	if room := a.maxConns - int(a.open.Load()); room > 0 {
+		return room
+	}
+	a.full.Store(true)
+	return a.maxConns - int(a.open.Load()) // one may have closed meanwhile
+}
+
+// addressKey is zero where there is no IP address. One IPv6 customer has a whole /64.
+func addressKey(c *conn) netip.Addr {
+	remote, _ := c.handle.RemoteAddr().(*net.TCPAddr)
+	ip := remote.AddrPort().Addr().Unmap()
+	if ip.Is6() {
+		ip = netip.PrefixFrom(ip, 64).Masked().Addr()
+	}
+	return ip
+}
+
+// countAddress reports false if the connection is one too many from its address.
+func (a *admission) countAddress(c *conn) bool {
+	if a.maxPerIP == math.MaxInt {
+		return true
+	}
+	key := addressKey(c)
+	if layered := c.handle.Layered(); !key.IsValid() || layered != nil && layered.Remote == nil {
+		return true // a unix socket, or a proxy's own health check
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.perIP[key] >= a.maxPerIP {
+		return false
+	}
+	if a.perIP == nil {
+		a.perIP = map[netip.Addr]int{}
+	}
+	a.perIP[key]++
+	c.in |= inAddressCount
+	return true
+}
+
+// uncount reports whether a listener was waiting for that.
+func (a *admission) uncount(c *conn) bool {
+	if c.in&inAddressCount != 0 {
+		key := addressKey(c)
+		a.mu.Lock()
+		if a.perIP[key]--; a.perIP[key] == 0 {
+			delete(a.perIP, key)
+		}
+		a.mu.Unlock()
+	}
+	a.open.Add(-1)
+	return a.full.Load() && a.full.CompareAndSwap(true, false)
+}
+
+func (e *Engine) connClosed(c *conn) {
+	if e.admission.uncount(c) {
+		e.main().loop.Post(e.main().listeners.resume)
+	}
+}
+
+// makeWay closes up to count connections for those that wait in a backlog: first the stalled, and then the oldest that
+// have never sent a byte. It goes from one reactor to the next.
+func makeWay(reactors []*reactor, count int) {
+	if len(reactors) == 0 || count == 0 {
+		return
+	}
+	r := reactors[0]
+	r.loop.Post(func() {
+		count -= memory.EvictStalled(r.conns.slots, count)
+		makeWay(reactors[1:], count-r.closeSilent(count))
+	})
+}
+
+func (r *reactor) closeSilent(count int) int {
+	var silent []*conn
+	for c := range r.conns.all() {
+		age := r.now() - time.Duration(c.openedAt+1)*time.Second
+		if count > 0 && age >= min(c.endpoint.ReadTimeout, longestSilence) && c.session.Phase() <= session.Open &&
+			!c.session.Load().Heard && c.queues().Unread == 0 {
+			silent = append(silent, c)
+		}
+	}
+	slices.SortFunc(silent, func(a, b *conn) int { return cmp.Compare(a.handle.ID(), b.handle.ID()) })
+	silent = silent[:min(len(silent), count)]
+	for _, c := range silent {
+		c.abort(session.ErrReadTimeout)
+	}
+	return len(silent)
+}

@@ -1,0 +1,87 @@
+package transport
+
+import (
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/hsha-go/hsha/io/internal/driver"
+	"github.com/hsha-go/hsha/session"
+	"github.com/hsha-go/hsha/workers"
+)
+
+// An endpoint is what the connections of one protocol and local address on one reactor share.
+type endpoint struct {
+	workers.Endpoint
+	protocol *Protocol
+	reactor  *reactor
+	driver   driver.Driver
+	env      *session.Env
+}
+
+// endpoints lets a reactor's connections share theirs.
+type endpoints struct {
+	envs  map[*Protocol]*session.Env
+	known map[endpointKey]*endpoint
+}
+
+type endpointKey struct {
+	protocol *Protocol
+	listener net.Addr
+	local    netip.AddrPort // zero if it is the listener's own
+}
+
+func (r *reactor) endpointFor(key endpointKey) *endpoint {
+	const mostKnown = 1024 // all of 127.0.0.0/8 is local
+	es := &r.endpoints
+	e := es.known[key]
+	if e != nil {
+		return e
+	}
+	if e = r.newEndpoint(key.protocol, key.listener); key.local.IsValid() {
+		e.Local = net.TCPAddrFromAddrPort(key.local)
+	}
+	if es.known == nil || len(es.known) >= mostKnown {
+		es.known = map[endpointKey]*endpoint{}
+	}
+	es.known[key] = e
+	return e
+}
+
+func (r *reactor) newEndpoint(p *Protocol, local net.Addr) *endpoint {
+	es := &r.endpoints
+	if es.envs == nil {
+		es.envs = map[*Protocol]*session.Env{}
+	}
+	if es.envs[p] == nil {
+		es.envs[p] = &session.Env{
+			Config: p.Config, Account: r.keeper.Account, Guard: &r.dispatcher.guard,
+			OnPanic: func(err *session.PanicError) { r.engine.log.panicked(nil, err) },
+			OnPause: func() { r.counters.Pauses++ },
+		}
+	}
+	return &endpoint{
+		Endpoint: workers.Endpoint{Protocol: &p.Protocol, Pool: r.engine.pool, Mailbox: r.mailbox, Local: local},
+		protocol: p, reactor: r, driver: r.driver, env: es.envs[p],
+	}
+}
+
+// adopt makes a connection of a socket.
+func (e *endpoint) adopt(socket driver.Socket, peer netip.AddrPort) *conn {
+	r := e.reactor
+	c := &conn{endpoint: e, socket: socket, openedAt: uint32(r.now() / time.Second)}
+	c.handle.Init(r.engine.lastID.Add(1), r.conns.add(c), peer, &e.Endpoint)
+	c.Touch()
+	if !e.Datagrams {
+		r.counters.Accepted++
+		r.counters.Conns++
+		r.engine.log.opened(&c.handle)
+	}
+	err := e.driver.Attach(c)
+	if c.begin(peer.Addr()); err != nil {
+		c.abort(err)
+	} else if r.stop.begun { // the kernel had completed the accept already
+		c.session.Stop(r.now(), r.stop.oneWayUntil)
+	}
+	return c
+}

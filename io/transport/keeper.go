@@ -1,0 +1,93 @@
+package transport
+
+import (
+	"slices"
+	"time"
+
+	"github.com/hsha-go/hsha/internal/memory"
+	eventloop "github.com/hsha-go/hsha/io/reactor"
+	"github.com/hsha-go/hsha/session"
+)
+
+const (
+	// sweepPeriod is how often a reactor looks again while something waits for memory.
+	sweepPeriod = 50 * time.Millisecond
+
+	// The kernel's queues count against a container's memory too, so it takes only narrowQueue of unsent output.
+	// That costs bulk replies a third more CPU, so mostWide connections at a time get more once they have filled it
+	// often enough.
+	narrowQueue = 16 << 10
+	mostWide    = 64
+	wide        = 4
+)
+
+// A keeper applies the memory policy on one reactor.
+type keeper struct {
+	memory.Keeper[*conn]
+	timer     *eventloop.Timer
+	lastSweep session.Time
+	wideConns []*conn // oldest first
+}
+
+// shareMemory ends each turn by resuming whatever the memory freed in it lets go on.
+func (r *reactor) shareMemory() {
+	k := &r.keeper
+	k.Serve()
+	holding := r.dispatcher.holding()
+	if holding {
+		r.dispatcher.resume(false)
+	}
+	if holding || k.Waiting() || r.handshakes.Starving() {
+		k.timer.DueBy(max(k.lastSweep+sweepPeriod, r.now()))
+	}
+}
+
+// sweepMemory has every reactor close stalled connections, if others cannot go on without their memory.
+func (r *reactor) sweepMemory() {
+	k := &r.keeper
+	k.lastSweep = r.now()
+	if k.Serve(); r.dispatcher.holding() {
+		r.dispatcher.resume(true)
+	}
+	if k.Starving() || r.dispatcher.holding() || r.handshakes.Starving() {
+		for _, each := range r.engine.reactors {
+			each.loop.Post(func() { each.keeper.Reclaim(each.conns.slots) })
+		}
+	}
+}
+
+// widenIfBulk is told of each write that the socket cuts short.
+func (k *keeper) widenIfBulk(c *conn) {
+	if c.blocks == wide {
+		return
+	}
+	if c.blocks++; c.blocks < wide {
+		return
+	}
+	config := &c.endpoint.reactor.engine.config
+	k.wideConns = slices.DeleteFunc(k.wideConns, func(c *conn) bool { return c.released })
+	if len(k.wideConns) >= max(mostWide/config.Reactors, 1) {
+		oldest := k.wideConns[0]
+		k.wideConns = slices.Delete(k.wideConns, 0, 1)
+		if oldest.endpoint.driver.Undelivered(oldest) > 0 {
+			c.blocks, k.wideConns = 0, append(k.wideConns, oldest)
+			return
+		}
+		oldest.blocks = 0
+		oldest.endpoint.driver.LimitUnsent(oldest, narrowQueue)
+	}
+	k.wideConns = append(k.wideConns, c)
+	c.endpoint.driver.LimitUnsent(c, min(max(config.MaxMemory/2/mostWide, narrowQueue), 2<<20))
+}
+
+func (c *conn) Wants() (want memory.Want, next, most int) { return c.session.Wants() }
+
+func (c *conn) Resume(grant memory.Grant) {
+	if c.Touch(); grant.Size > 0 {
+		c.session.Grant(grant, c.queues(), c.now())
+	}
+}
+
+func (c *conn) Stalled() int { return c.session.Stalled(c.now(), c.queues) }
+
+func (c *conn) Evict() { c.abort(session.ErrMemoryLimit) }

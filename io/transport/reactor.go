@@ -1,0 +1,202 @@
+package transport
+
+import (
+	"fmt"
+	"runtime"
+	"time"
+
+	"github.com/hsha-go/hsha/internal/fifo"
+	"github.com/hsha-go/hsha/internal/guard"
+	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/io/internal/driver"
+	"github.com/hsha-go/hsha/io/internal/layer"
+	eventloop "github.com/hsha-go/hsha/io/reactor"
+	"github.com/hsha-go/hsha/io/socket"
+	"github.com/hsha-go/hsha/session"
+	"github.com/hsha-go/hsha/wake"
+	"github.com/hsha-go/hsha/workers"
+)
+
+// A reactor is one event loop, with its share of the connections.
+type reactor struct {
+	engine  *Engine
+	number  int
+	loop    *eventloop.Loop
+	driver  driver.Streams
+	mailbox *wake.Queue[workers.Message]
+
+	conns     table
+	endpoints endpoints
+	listeners listeners
+	// A connection that something has happened to is in touched until its jobs have started, and then in unsettled.
+	touched, unsettled fifo.Queue[*conn]
+
+	dispatcher dispatcher
+	keeper     keeper
+	handshakes *layer.Handshakes
+	counters   counters
+	scratch    scratch
+	stop       reactorStop
+	inTurn     bool
+}
+
+// scratch is memory that a connection uses only for the length of a call.
+type scratch struct {
+	pieces [][]byte
+	plain  []byte
+}
+
+func (s *scratch) plaintext() []byte {
+	if s.plain == nil {
+		s.plain = make([]byte, session.MaxRead)
+	}
+	return s.plain
+}
+
+func newReactor(e *Engine, number int) (*reactor, error) {
+	r := &reactor{engine: e, number: number, scratch: scratch{pieces: make([][]byte, 0, socket.MaxPieces)}}
+	streams, poller, err := driver.Open(driver.Config{Name: e.config.Poller, Budget: e.budget, Reactors: e.config.Reactors})
+	if err != nil {
+		return nil, err
+	}
+	r.driver = streams
+	if r.loop, err = eventloop.New(eventloop.Options{Poller: poller, Epoch: e.epoch, EndTurn: r.endTurn}); err == nil {
+		err = streams.Start(r.loop)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("start reactor: %w", err)
+	}
+	_, tied := poller.(interface{ TiedToThread() })
+	r.mailbox = wake.NewQueue[workers.Message](r.loop.Signal())
+	r.dispatcher.init(e, r.loop, guard.Guard{Tied: tied})
+	r.keeper.Account, r.keeper.timer = &memory.Account{Budget: e.budget}, r.loop.NewTimer(r.sweepMemory)
+	cores := min(runtime.GOMAXPROCS(0), runtime.NumCPU()) / 2 / e.config.Reactors
+	r.handshakes = layer.NewHandshakes(r.loop, r.keeper.Account, max(cores, 1))
+	return r, nil
+}
+
+func (r *reactor) run() {
+	err := r.loop.Run()
+	if r.mailbox.Close(); err != nil {
+		r.fail(fmt.Errorf("reactor failed: %w", err))
+	}
+}
+
+func (r *reactor) now() session.Time { return r.loop.Now() }
+
+// endTurn follows the loop's reads and timers with the rest of a turn's work.
+func (r *reactor) endTurn() (spin time.Duration) {
+	r.recoverTurn()
+	r.startJobs()
+	r.takeMessages()
+	r.settleConns()
+	r.shareMemory()
+	r.finishTurn()
+	return r.dispatcher.spinTime()
+}
+
+// recoverTurn notices a turn that user code cut short with runtime.Goexit, and looks at every connection again.
+func (r *reactor) recoverTurn() {
+	if r.inTurn {
+		for c := range r.conns.all() {
+			c.Touch()
+		}
+	}
+	r.inTurn = true
+}
+
+// startJobs comes before anything is written, so that the workers can run meanwhile.
+func (r *reactor) startJobs() {
+	for r.touched.Len() > 0 {
+		c := r.touched.Pop()
+		c.in &^= inTouched
+		c.unsettle()
+		r.dispatcher.gather(c)
+	}
+	r.dispatcher.submit()
+}
+
+func (r *reactor) takeMessages() {
+	r.loop.RunPosted()
+	r.mailbox.Drain(func(m *workers.Message) {
+		if m.Audience == nil {
+			r.deliver(m.Conn, &m.Event)
+			return
+		}
+		for _, handle := range m.Audience.Conns {
+			m.Backlog = handle.Backlog()
+			r.deliver(handle, &m.Event)
+		}
+		m.Audience.Release()
+	})
+}
+
+func (r *reactor) deliver(handle *workers.Conn, event *session.Event) {
+	c := r.conns.find(handle)
+	if c == nil {
+		if event.Kind == session.Pushed {
+			event.Backlog.Release(event.Data, r.engine.budget)
+		}
+		return
+	}
+	if c.unsettle(); event.Kind == session.JobDone {
+		r.dispatcher.finished(c)
+		r.counters.countJob(event.Job)
+	}
+	if c.session.Apply(event, r.now()) {
+		r.dispatcher.woke = true
+	}
+}
+
+func (r *reactor) settleConns() {
+	if r.unsettled.Len() > 0 {
+		r.counters.publish() // a peer that has its reply must find it counted
+	}
+	for r.unsettled.Len() > 0 {
+		c := r.unsettled.Pop()
+		c.in &^= inUnsettled
+		c.settle()
+	}
+}
+
+func (r *reactor) finishTurn() {
+	r.dispatcher.scheduleReview()
+	r.counters.LoopLag.observe(r.loop.Stalled(), 1)
+	r.counters.publish()
+	r.inTurn = false
+	switch {
+	case r.stop.begun && r.conns.empty() && (r.stop.forced || !r.handshakes.Running()):
+		r.loop.Stop()
+	case r.touched.Len() > 0 || r.dispatcher.woke:
+		r.loop.Signal().Raise()
+	}
+}
+
+func (r *reactor) describeConns() (infos []ConnInfo) {
+	for c := range r.conns.all() {
+		if c.released || c.endpoint.Datagrams {
+			continue
+		}
+		load := c.session.Load()
+		infos = append(infos, ConnInfo{
+			ID: c.handle.ID(), Remote: c.handle.RemoteAddr().String(), Local: c.handle.LocalAddr().String(),
+			State: stateName(c.session.Phase(), load.Paused), Reactor: r.number, Requests: load.Requests,
+			InputBytes: load.InputBytes, OutputBytes: load.OutputBytes, Idle: r.now() - load.Active,
+		})
+	}
+	return infos
+}
+
+func stateName(phase session.Phase, paused bool) string {
+	switch {
+	case phase == session.Opening:
+		return "handshake"
+	case phase >= session.Lingering:
+		return "lingering"
+	case phase > session.Open:
+		return "draining"
+	case paused:
+		return "paused"
+	}
+	return "open"
+}

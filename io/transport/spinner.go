@@ -1,0 +1,91 @@
+package transport
+
+import (
+	"runtime"
+	"time"
+
+	eventloop "github.com/hsha-go/hsha/io/reactor"
+	"github.com/hsha-go/hsha/session"
+)
+
+const (
+	// The reactor polls this long for a result, which is sure to come, and half as long for a request.
+	resultSpin = 100 * time.Microsecond
+	// Traffic is hot when hand-offs follow within hotGap, and thin when at most thinJobs are out.
+	hotGap   = 250 * time.Microsecond
+	thinJobs = 32
+	// hotStreak is how many hot and thin hand-offs switch spinning on.
+	hotStreak = 4
+
+	// A spin that ends in an event earns a point of credit, and one that ends in sleep costs missCost.
+	missCost    = 4
+	firstCredit = 2 * missCost
+	fullCredit  = 16 * missCost
+	// Out of credit, spinning rests for a number of hand-offs that doubles each time.
+	firstRest   = 16
+	longestRest = 2048
+)
+
+// A spinner decides whether the reactor and a worker should poll for each other instead of sleeping.
+// That pays only while each hand-off would otherwise wake a thread, and it keeps two Ps from other goroutines.
+type spinner struct {
+	off            bool
+	lastHandOff    session.Time
+	streak         int
+	credit         int
+	rest, nextRest int
+
+	knownProcs int
+	procsAsOf  session.Time
+}
+
+// noteHandOff reports whether a worker should spin.
+func (s *spinner) noteHandOff(now session.Time, jobsOut int) bool {
+	if now-s.lastHandOff < hotGap && jobsOut <= thinJobs {
+		s.streak = min(s.streak+1, 2*hotStreak)
+	} else {
+		s.streak /= 2
+	}
+	s.lastHandOff, s.rest = now, max(s.rest-1, 0)
+	_, cores := s.procs(now)
+	return s.on() && cores > 1
+}
+
+func (s *spinner) on() bool { return s.streak >= hotStreak && s.rest == 0 && !s.off }
+
+func (s *spinner) spinTime(loop *eventloop.Loop, jobsOut int) time.Duration {
+	s.score(loop.Lingered())
+	if loop.Now()-s.lastHandOff >= hotGap || !s.on() {
+		return 0
+	}
+	if jobsOut == 0 {
+		return resultSpin / 2
+	}
+	if _, cores := s.procs(loop.Now()); cores > 1 {
+		return resultSpin
+	}
+	return 0 // the worker needs our core
+}
+
+func (s *spinner) score(spun, inVain bool) {
+	switch {
+	case !spun:
+	case inVain && s.credit >= missCost:
+		s.credit -= missCost
+	case inVain:
+		s.nextRest = min(max(2*s.nextRest, firstRest), longestRest)
+		s.rest, s.credit = s.nextRest, firstCredit
+	case s.credit < fullCredit:
+		s.credit++
+	default:
+		s.nextRest = 0
+	}
+}
+
+// procs asks the runtime now and then, since GOMAXPROCS follows the cgroup's quota.
+func (s *spinner) procs(now session.Time) (procs, cores int) {
+	if s.knownProcs == 0 || now-s.procsAsOf > time.Second {
+		s.knownProcs, s.procsAsOf = runtime.GOMAXPROCS(0), now
+	}
+	return s.knownProcs, min(s.knownProcs, runtime.NumCPU())
+}

@@ -1,0 +1,144 @@
+package hsha
+
+import (
+	"context"
+	"errors"
+	"net"
+
+	"github.com/hsha-go/hsha/internal/memnet"
+	"github.com/hsha-go/hsha/io/socket"
+	"github.com/hsha-go/hsha/io/transport"
+)
+
+// ListenAndServe listens on "host:port" or "unix:/path" and calls [Server.Serve].
+func (s *Server) ListenAndServe(address string) error {
+	listener, err := socket.Listen(address)
+	if err != nil {
+		return err
+	}
+	return s.Serve(listener)
+}
+
+// Serve answers the connections of a TCP or unix listener until [Server.Shutdown] or [Server.Close] is called; then
+// it closes the listener and returns [ErrServerClosed] at once. It may be called for several listeners.
+//
+// The listener must expose its descriptor through [syscall.Conn], so set [Server.TLS] instead of wrapping it.
+// Closing the listener does not stop the server.
+func (s *Server) Serve(listener net.Listener) error {
+	if err := s.Add(listener); err != nil {
+		return err
+	}
+	return s.Wait()
+}
+
+// ServePacket answers the datagrams of a UDP socket, and otherwise behaves as [Server.Serve]. Each datagram is one
+// request and each reply one datagram; the codec and the open, drain and close hooks are not used. One sender's
+// datagrams share a [Conn] and are handled in order, and a failure costs only its own. Those that arrive past a
+// limit are dropped and counted.
+func (s *Server) ServePacket(conn net.PacketConn) error {
+	if err := s.AddPacket(conn); err != nil {
+		return err
+	}
+	return s.Wait()
+}
+
+// Add is [Server.Serve] that returns as soon as the listener is being served.
+func (s *Server) Add(listener net.Listener) error {
+	_, inMemory := listener.(*memnet.Listener)
+	if err := s.start(inMemory); err != nil {
+		_ = listener.Close()
+		return err
+	}
+	return s.engine.Listen(s.protocol, listener)
+}
+
+// AddPacket is [Server.ServePacket] that returns as soon as the socket is being served.
+func (s *Server) AddPacket(conn net.PacketConn) error {
+	if err := s.Start(); err != nil {
+		_ = conn.Close()
+		return err
+	}
+	return s.engine.ListenPackets(s.protocol, conn)
+}
+
+// Wait returns what [Server.Serve] would, and when.
+func (s *Server) Wait() error {
+	if engine := s.started(); engine != nil {
+		return engine.Wait()
+	}
+	if err := s.Start(); err != nil {
+		return err
+	}
+	return s.engine.Wait()
+}
+
+// Start checks the settings and starts the reactors. Serve does so itself: call Start only to learn of a bad setting
+// or a forbidden poller before opening a listener.
+func (s *Server) Start() error { return s.start(false) }
+
+// Shutdown closes the listeners, answers every request already read, waits until the peers have acknowledged the
+// replies, closes the connections and runs the hooks. If ctx ends first it forces the rest. It returns nil only if
+// nothing was dropped; otherwise the error says what was, and wraps ctx.Err() if that is why.
+func (s *Server) Shutdown(ctx context.Context) error {
+	if engine := s.stop(); engine != nil {
+		return engine.Shutdown(ctx)
+	}
+	return nil
+}
+
+// Close closes the listeners and connections at once and ends the handlers' contexts. It does not wait for handlers.
+func (s *Server) Close() error {
+	if engine := s.stop(); engine != nil {
+		engine.Close()
+	}
+	return nil
+}
+
+func (s *Server) start(inMemory bool) error {
+	if s.Host != nil && s.Host.Host != nil {
+		return errors.New("hsha: Server.Host has a Host of its own")
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case s.stopped:
+		return ErrServerClosed
+	case s.engine != nil:
+		return nil
+	}
+	var engine *transport.Engine
+	if s.Host != nil {
+		if err := s.Host.start(inMemory); err != nil {
+			return err
+		}
+		engine = s.Host.engine
+	}
+	limits, err := s.prepare()
+	if err == nil && engine == nil {
+		config := s.engineConfig(limits)
+		config.InMemory = inMemory
+		engine, err = transport.Start(config)
+	}
+	if err != nil {
+		return err
+	}
+	s.engine, s.protocol, s.limits = engine, s.newProtocol(limits), limits
+	engine.Register(s.protocol)
+	return nil
+}
+
+func (s *Server) stop() *transport.Engine {
+	if s.Host != nil && s.Host.Host == nil {
+		return s.Host.stop()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stopped = true
+	return s.engine
+}
+
+func (s *Server) started() *transport.Engine {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.engine
+}

@@ -1,0 +1,155 @@
+package session
+
+import (
+	"time"
+
+	"github.com/hsha-go/hsha/internal/memory"
+)
+
+func orNever(due Time) Time {
+	if due == 0 {
+		return Never
+	}
+	return due
+}
+
+// A readClock times the peer's input. It stands still while reading is paused. A time of 0 is not set.
+type readClock struct {
+	last     Time // when input last arrived
+	lastBulk Time // when more than a trickle did, or a grant was made
+	frameDue Time // while only the peer can move things on
+	pausedAt Time
+	// lookedAt is when a deadline first passed with input still unread in the socket, and nextLook when to try again.
+	lookedAt, nextLook Time
+	pace               memory.Pace
+	paused             bool
+}
+
+func (c *readClock) received(bytes int, now Time) {
+	const trickle = 512
+	if c.last = now; bytes >= trickle {
+		c.lastBulk = now
+	}
+	c.pace.Moved(bytes, now)
+}
+
+// time is now, or the start of the pause, whose end moves the due times on.
+func (c *readClock) time(now Time) Time {
+	if c.paused {
+		return c.pausedAt
+	}
+	return now
+}
+
+func (c *readClock) awaitOpening(due, now Time) {
+	c.frameDue = due
+	c.pace.Start(now)
+}
+
+// await starts the wait for the rest of a frame, unless it is running.
+func (c *readClock) await(timeout time.Duration, now Time) {
+	if c.frameDue == 0 {
+		c.awaitOpening(Later(c.time(now), timeout), now)
+	}
+}
+
+// extend lets a large frame take as long as it needs, at the slowest pace that counts as progress.
+func (c *readClock) extend(bytes int, timeout time.Duration, now Time) {
+	if c.frameDue != 0 {
+		c.frameDue = min(Later(c.frameDue, memory.Earned(bytes)), Later(c.time(now), timeout))
+	}
+}
+
+// resume ends a pause, and returns how long it was.
+func (c *readClock) resume(now Time) time.Duration {
+	pause := now - c.pausedAt
+	if c.paused, c.last = false, now; c.frameDue != 0 {
+		c.frameDue = Later(c.frameDue, pause)
+	}
+	c.pace.Resume(now)
+	return pause
+}
+
+func (c *readClock) deadline() Time {
+	if c.paused {
+		return Never
+	}
+	return orNever(c.frameDue)
+}
+
+// lookAgain reports whether a deadline that has passed must wait, because the socket holds input that the reactor has
+// not got to. Our own delay is not the peer's fault.
+func (c *readClock) lookAgain(unread int, now Time) bool {
+	const period, patience = 2 * time.Millisecond, time.Second
+	if unread == 0 || c.paused || c.lookedAt != 0 && now-c.lookedAt >= patience && c.last > c.lookedAt {
+		return false
+	}
+	if c.nextLook = now + period; c.lookedAt == 0 {
+		c.lookedAt = max(now, 1)
+	}
+	return true
+}
+
+func (c *readClock) stalled(now Time) bool {
+	return c.frameDue != 0 && !c.paused && c.pace.Stalled(now)
+}
+
+// A writeClock times the peer's taking of output. A slow reader drains the kernel's queue for a long time before the
+// socket turns writable, so the clock samples that queue.
+type writeClock struct {
+	last      Time // when the peer was last seen to take output
+	sampleDue Time
+	queued    int // in the kernel at the last sample, or -1
+	pace      memory.Pace
+	watching  bool // output is waiting for the peer
+	blocked   bool // some of it in our own buffers
+}
+
+func samplePeriod(timeout time.Duration) time.Duration {
+	return min(max(timeout/16, time.Millisecond), time.Second)
+}
+
+func (c *writeClock) wrote(bytes int, blocked bool, timeout time.Duration, now Time) {
+	if blocked && !c.watching {
+		c.watch(timeout, now)
+	} else if blocked && bytes > 0 {
+		c.last, c.queued = now, -1
+		c.pace.Moved(bytes, now)
+	}
+	c.watching, c.blocked = blocked, blocked
+}
+
+func (c *writeClock) watch(timeout time.Duration, now Time) {
+	c.watching, c.last, c.queued, c.sampleDue = true, now, -1, now+samplePeriod(timeout)
+	c.pace.Start(now)
+}
+
+// sample takes in how much output the kernel holds, and reports whether the peer has taken any.
+// With nothing to compare it to, the time by which we are late is given to the peer.
+func (c *writeClock) sample(queued int, now Time) (progress bool) {
+	if progress = queued < c.queued; progress {
+		c.last = now
+		c.pace.Moved(c.queued-queued, now)
+	} else if late := now - c.sampleDue; c.queued < 0 && late > 0 {
+		c.last += late
+		c.pace.Resume(now)
+	}
+	c.queued = queued
+	return progress
+}
+
+func (c *writeClock) deadline() Time {
+	if c.watching {
+		return c.sampleDue
+	}
+	return Never
+}
+
+func (c *writeClock) stalled(now Time) bool { return c.watching && c.queued > 0 && c.pace.Stalled(now) }
+
+type heartbeat struct {
+	interval time.Duration
+	due      Time
+}
+
+func (h *heartbeat) renew(now Time) { h.due = Later(now, h.interval) }

@@ -1,0 +1,193 @@
+package session
+
+import (
+	"slices"
+	"time"
+
+	"github.com/hsha-go/hsha/internal/fifo"
+	"github.com/hsha-go/hsha/internal/memory"
+)
+
+const (
+	// deferredOverhead is charged for each deferred request, whose batch is kept too.
+	deferredOverhead = 256
+	// firstPromise is the size expected of a connection's deferred replies until one has been measured.
+	firstPromise = 4 << 10
+	// widenAfter is how long a full window waits for a reply before it doubles: the replies may be waiting for later
+	// requests, as in a commit of a fixed size.
+	widenAfter = 500 * time.Millisecond
+)
+
+// deferrals is a session's deferred requests. They are let in by a window: each but the first is counted as the size
+// that their replies have had, since Done cannot be made to wait.
+type deferrals struct {
+	open     []*Deferred
+	failed   fifo.Queue[failure] // open still, until a job answers them
+	promised int
+	parked   *Deferred // whose handler waits for its turn to write
+	// These are 0 when not set.
+	widenDue, expiryDue Time
+}
+
+type failure struct {
+	reply *Deferred
+	err   error
+}
+
+func promiseOf(size memory.Estimate) int {
+	if size.Measured() {
+		return int(size)
+	}
+	return firstPromise
+}
+
+func (ds *deferrals) add(d *Deferred) {
+	d.slot, d.adopted = int32(len(ds.open)), true
+	ds.open = append(ds.open, d)
+}
+
+func (ds *deferrals) remove(d *Deferred) {
+	last := len(ds.open) - 1
+	ds.open[d.slot] = ds.open[last]
+	ds.open[d.slot].slot = d.slot
+	ds.open[last], ds.open, ds.widenDue = nil, ds.open[:last], 0
+	if ds.parked == d {
+		ds.parked = nil
+	}
+}
+
+// promise charges no more than fills the window: past that, nothing is let in either way.
+func (ds *deferrals) promise(size memory.Estimate, env *Env) {
+	promised := min(max(len(ds.open)-1, 0)*promiseOf(size), env.MaxPending)
+	env.Account.AddReplies(promised - ds.promised)
+	ds.promised = promised
+}
+
+// handlerParked reports whether the running handler cannot go on before the earlier replies are out. A failure among
+// those is then answered meanwhile, since waiting for the handler would be waiting for ever.
+func (ds *deferrals) handlerParked() bool { return ds.parked != nil && !ds.parked.place.leads }
+
+// watchWindow is told when requests are held back.
+func (ds *deferrals) watchWindow(outputBytes int, now Time) {
+	if ds.widenDue == 0 && ds.promised > max(outputBytes, len(ds.open)) {
+		ds.widenDue = now + widenAfter
+	}
+}
+
+// watchExpiry is told when the peer has left.
+func (ds *deferrals) watchExpiry(now Time) {
+	if len(ds.open) > 0 {
+		ds.expiryDue = max(now, 1)
+	}
+}
+
+func (ds *deferrals) deadline() Time { return min(orNever(ds.widenDue), orNever(ds.expiryDue)) }
+
+// adopt places d ahead of the rest of its job's output.
+func (s *Session) adopt(d *Deferred, job *Job) {
+	w := s.work
+	job.deferred++
+	d.batch.users++
+	w.queue.charge(deferredOverhead)
+	w.deferrals.add(d)
+	w.deferrals.promise(s.history.deferredSize, s.env)
+	if w.input.eof || s.phase == Closed {
+		w.deferrals.watchExpiry(s.active)
+	}
+	if job.place.listed {
+		w.output.insert(&d.place, &job.place)
+	} else {
+		d.drop()
+	}
+}
+
+// streamed takes in what a deferred reply has written and read.
+func (s *Session) streamed(d *Deferred, now Time) {
+	if d.place.finished {
+		return // news of a Read that raced with Done
+	}
+	w := s.work
+	for _, job := range w.schedule.running {
+		if !d.adopted {
+			s.collect(job, 0)
+		}
+	}
+	chunks, parked := d.takeWritten()
+	if parked {
+		w.deferrals.parked = d
+	}
+	for chunk := chunks; chunk != nil; chunk = chunk.Next {
+		s.env.Account.AddReplies(-chunk.Cap())
+	}
+	w.output.add(&d.place, chunks)
+	if d.body != nil {
+		had := d.body.ownDeadline
+		if w.queue.charge(-d.body.catchUp()); d.body == w.input.body {
+			if had != d.body.ownDeadline {
+				w.reading.frameDue = 0
+			}
+			s.reviewInput(false, now)
+		}
+	}
+}
+
+func (s *Session) finishDeferred(event *Event, now Time) {
+	w, d := s.work, event.Reply
+	if !d.adopted || d.place.streams {
+		s.streamed(d, now)
+	}
+	if s.active = now; event.Kind == ReplyFailed {
+		w.deferrals.failed.Push(failure{d, event.Err})
+		return
+	}
+	size := 0
+	for chunk := event.Data; chunk != nil; chunk = chunk.Next {
+		size += chunk.Cap()
+	}
+	s.history.deferredSize.Add(size)
+	// Replies that grow all at once overshoot the window. Past the budget, this connection alone pays for that.
+	if w.output.bytes-2*size > s.env.MaxPending && s.env.Account.Share() == 0 {
+		s.Abort(ErrMemoryLimit)
+	}
+	d.place.streams = false // its writer has gone
+	if w.output.add(&d.place, event.Data); event.Err != nil && d.place.listed {
+		s.closeAfter(&d.place, event.Err)
+	}
+	s.retire(d)
+}
+
+// retire ends the session's dealings with a deferred request, but for the output in its place.
+func (s *Session) retire(d *Deferred) {
+	w := s.work
+	w.deferrals.remove(d)
+	w.deferrals.promise(s.history.deferredSize, s.env)
+	if w.queue.charge(-deferredOverhead); d.body != nil {
+		w.queue.charge(-d.body.abandon())
+	}
+	w.queue.release(d.batch)
+	w.output.finish(&d.place)
+}
+
+// tickDeferrals widens a window that has waited long enough, and fails the requests whose Done is overdue.
+func (s *Session) tickDeferrals(now Time) {
+	ds := &s.work.deferrals
+	if now >= orNever(ds.widenDue) {
+		ds.widenDue, s.history.deferredSize = 0, memory.Estimate(max(promiseOf(s.history.deferredSize)/2, 1))
+		ds.promise(s.history.deferredSize, s.env)
+	}
+	if now < orNever(ds.expiryDue) {
+		return
+	}
+	ds.expiryDue = Never
+	for _, d := range slices.Clone(ds.open) {
+		if due := Time(d.Due.Load()); now < due {
+			next := max(min(due, Later(now, s.env.RequestTimeout)), now+s.env.RequestTimeout/32)
+			ds.expiryDue = min(ds.expiryDue, next)
+		} else if first, answerable := d.Claim(); first {
+			if s.streamed(d, now); !answerable {
+				s.Abort(errForgotten)
+			}
+			ds.failed.Push(failure{d, errForgotten})
+		}
+	}
+}

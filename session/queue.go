@@ -1,0 +1,216 @@
+package session
+
+import (
+	"math/bits"
+	"slices"
+	"sync"
+
+	"github.com/hsha-go/hsha/codec"
+	"github.com/hsha-go/hsha/internal/buffer"
+	"github.com/hsha-go/hsha/internal/fifo"
+)
+
+const (
+	maxBatchBits = 12
+	maxBatch     = 1 << maxBatchBits
+	// requestSize and batchOverhead are charged beside the payload, so that empty requests are not free.
+	requestSize   = 16
+	batchOverhead = 256
+	smallData     = 112
+)
+
+// A Request locates one payload in its job.
+type Request struct {
+	start, end uint32
+	// Tag goes to the codec with the reply.
+	Tag       codec.Tag
+	exclusive bool
+}
+
+func anyExclusive(requests []Request) bool {
+	return slices.ContainsFunc(requests, func(r Request) bool { return r.exclusive })
+}
+
+// A batch is consecutive requests that share one buffer. Jobs borrow runs of them.
+type batch struct {
+	err      error // answers the one, empty request in the handler's place
+	requests []Request
+	data     []byte
+	buffer   *buffer.Buffer // holds data
+	body     *body
+	arrived  Time
+	next     int // the first request that no job has
+	users    int // jobs and deferred replies
+	charged  int
+
+	// A lone, small request needs no other memory.
+	oneRequest [1]Request
+	smallData  [smallData]byte
+}
+
+// batchPools[i] holds batches with room for 1<<i requests.
+var batchPools [maxBatchBits + 1]sync.Pool
+
+func poolFor(requests int) int { return bits.Len(uint(requests - 1)) }
+
+// A requestQueue holds whole requests until jobs take them, and their memory until they are answered.
+type requestQueue struct {
+	env     *Env
+	waiting fifo.Queue[*batch] // oldest first
+	front   *batch             // being handed out; goes before waiting
+	bytes   int
+}
+
+func (q *requestQueue) empty() bool { return q.front == nil && q.waiting.Len() == 0 }
+
+func (q *requestQueue) count() (requests int) {
+	if q.front != nil {
+		requests = len(q.front.requests) - q.front.next
+	}
+	for i := range q.waiting.Len() {
+		requests += len(q.waiting.At(i).requests)
+	}
+	return requests
+}
+
+func (q *requestQueue) charge(bytes int) {
+	q.bytes += bytes
+	q.env.Account.AddInput(bytes)
+}
+
+func (q *requestQueue) newBatch(room int) *batch {
+	if room == 1 {
+		b := q.env.smallBatches.get()
+		b.requests = b.oneRequest[:0]
+		return b
+	}
+	class := poolFor(room)
+	if b, ok := batchPools[class].Get().(*batch); ok {
+		return b
+	}
+	return &batch{requests: make([]Request, 0, 1<<class)}
+}
+
+// add queues requests that lie in data. It copies that, unless it is given the buffer that holds it.
+// With a body, there is just one.
+func (q *requestQueue) add(requests []Request, data []byte, holder *buffer.Buffer, body *body, now Time) {
+	if body == nil && holder == nil && q.joinLast(requests, data) {
+		return
+	}
+	b := q.newBatch(len(requests))
+	switch b.requests, b.body = append(b.requests, requests...), body; {
+	case holder != nil:
+		b.buffer, b.data = holder, data
+	case len(data) <= smallData:
+		b.data = append(b.smallData[:0], data...)
+	default:
+		b.buffer = buffer.Copy(data)
+		b.data = b.buffer.B
+	}
+	q.push(b, now)
+}
+
+func (q *requestQueue) addFailure(err error, tag codec.Tag, now Time) {
+	b := q.newBatch(1)
+	b.requests, b.err = append(b.requests, Request{Tag: tag}), err
+	q.push(b, now)
+}
+
+func (q *requestQueue) push(b *batch, now Time) {
+	b.arrived = now
+	q.waiting.Push(b)
+	q.recharge(b)
+}
+
+// joinLast adds requests to the last waiting batch, so that a backlog of small reads becomes one job.
+// With MaxQueueWait they stay apart, so that each one's wait is known.
+func (q *requestQueue) joinLast(requests []Request, data []byte) bool {
+	if q.waiting.Len() == 0 || q.env.MaxQueueWait != Never {
+		return false
+	}
+	last := q.waiting.At(q.waiting.Len() - 1)
+	count := len(last.requests) + len(requests)
+	if last.err != nil || last.body != nil || len(last.data)+len(data) >= largeFrame || count > maxBatch {
+		return false
+	}
+	if last.buffer == nil {
+		last.buffer = buffer.Copy(last.data)
+	}
+	if count > cap(last.requests) {
+		old := last
+		last = q.newBatch(count)
+		moved := append(last.requests, old.requests...)
+		*last = *old
+		last.requests = moved
+		q.waiting.Set(q.waiting.Len()-1, last)
+		q.recycle(old)
+	}
+	for _, request := range requests {
+		request.start += uint32(len(last.data))
+		request.end += uint32(len(last.data))
+		last.requests = append(last.requests, request)
+	}
+	last.buffer = buffer.Append(last.buffer, data)
+	last.data = last.buffer.B
+	q.recharge(last)
+	return true
+}
+
+func (q *requestQueue) recharge(b *batch) {
+	size := batchOverhead + b.buffer.Cap() + cap(b.requests)*requestSize
+	q.charge(size - b.charged)
+	b.charged = size
+}
+
+// peek returns the batch whose requests are next. The queue must not be empty.
+func (q *requestQueue) peek() *batch {
+	if q.front != nil {
+		return q.front
+	}
+	return q.waiting.At(0)
+}
+
+// take lends the next count requests of the batch that peek returns.
+func (q *requestQueue) take(count int) {
+	if q.front == nil {
+		q.front = q.waiting.Pop()
+	}
+	b := q.front
+	b.users++
+	if b.next += count; b.next == len(b.requests) {
+		q.front = nil
+	}
+}
+
+// giveBack makes a batch's requests, from next on, the first in line again.
+func (q *requestQueue) giveBack(b *batch, next int) { b.next, q.front = next, b }
+
+// release ends one use of a batch, and frees it if that was the last and no job will follow.
+func (q *requestQueue) release(b *batch) {
+	if b.users--; b.users > 0 || b == q.front {
+		return
+	}
+	if b.body != nil {
+		q.charge(-b.body.abandon())
+	}
+	q.charge(-b.charged)
+	b.buffer.Release()
+	q.recycle(b)
+}
+
+func (q *requestQueue) recycle(b *batch) {
+	if *b = (batch{requests: b.requests[:0]}); cap(b.requests) == 1 {
+		q.env.smallBatches.put(b)
+	} else {
+		batchPools[poolFor(cap(b.requests))].Put(b)
+	}
+}
+
+// drop gives up the requests that no job has.
+func (q *requestQueue) drop() {
+	for !q.empty() {
+		b := q.peek()
+		q.take(len(b.requests) - b.next)
+		q.release(b)
+	}
+}

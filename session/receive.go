@@ -1,0 +1,194 @@
+package session
+
+import (
+	"github.com/hsha-go/hsha/codec"
+	"github.com/hsha-go/hsha/internal/memory"
+)
+
+// takesInput is false once new bytes are discarded. That is for good, or a body could be left with a gap.
+func (s *Session) takesInput() bool {
+	w := s.work
+	return s.phase <= Open || s.phase == Finishing && (w.input.body != nil || w.input.undecoded) && !w.input.eof
+}
+
+// ReadRoom is how many bytes the next read may take. It is 0 when reading must pause, or input has ended.
+func (s *Session) ReadRoom() int {
+	if s.work == nil {
+		return min(readSize(s.env, 0), s.env.Account.Share())
+	}
+	room, _ := s.room()
+	return room
+}
+
+func (s *Session) room() (int, memory.Want) {
+	w, share := s.work, s.env.Account.Share()
+	in, limit := &w.input, s.env.pendingLimit(share)
+	finishingOnlyFrame := w.queue.bytes == 0 && in.midFrame()
+	switch {
+	case in.eof || s.phase == Closed:
+		return 0, memory.WantNothing
+	case !s.takesInput():
+		return MaxRead, memory.WantNothing // to discard, so that a peer that is still sending gets to read our replies
+	case in.undecoded || w.queue.bytes+w.output.bytes >= limit && !finishingOnlyFrame && !in.bodyStarves():
+		if limit < s.env.MaxPending {
+			return 0, memory.WantEase
+		}
+		return 0, memory.WantNothing
+	}
+	room, want := in.room(share)
+	if want == memory.WantFrame && w.writing.blocked { // it would sit on the frame until its peer reads
+		want = memory.WantEase
+	}
+	return room, want
+}
+
+// ReadBuffer returns where the next read should go: shared, or the rest of a large frame's own buffer.
+func (s *Session) ReadBuffer(shared []byte) []byte {
+	if w := s.work; w != nil && len(w.input.bytes()) >= largeFrame && s.takesInput() {
+		kept := w.input.kept.B
+		if spare := kept[len(kept):cap(kept)]; len(spare) > 0 {
+			return spare[:min(len(spare), len(shared))]
+		}
+	}
+	return shared
+}
+
+// Receive takes in bytes from the peer, which it may rewrite and does not keep. They may come after a pause.
+func (s *Session) Receive(data []byte, now Time) {
+	w := s.busy()
+	in := &w.input
+	s.active, s.heard = now, true
+	w.reading.received(len(data), now)
+	if !s.takesInput() {
+		return
+	}
+	if in.kept != nil || in.body != nil {
+		w.reading.extend(len(data), s.env.ReadTimeout, now)
+	}
+	skipped := min(in.skip, len(data))
+	in.skip -= skipped
+	switch data = data[skipped:]; {
+	case len(data) == 0:
+		s.reviewInput(skipped > 0 && in.skip == 0, now)
+	case in.kept == nil:
+		s.decode(data, now)
+	default:
+		if in.keep(data); !in.undecoded {
+			s.decode(in.bytes(), now)
+		}
+	}
+}
+
+// Withhold takes in that bytes have arrived, and that a layer now holds so many which it cannot pass on yet.
+func (s *Session) Withhold(bytes int, now Time) {
+	w := s.busy()
+	s.active, s.heard = now, true
+	w.reading.received(max(bytes-w.input.withheld, 0), now)
+	if s.takesInput() && bytes != w.input.withheld {
+		w.input.withheld = bytes
+		w.input.recharge()
+		s.reviewInput(false, now)
+	}
+}
+
+// ReceiveEOF takes in the end of the peer's input. It is cut if the peer may have had more to send.
+func (s *Session) ReceiveEOF(cut bool, now Time) {
+	w := s.busy()
+	if !w.input.eof {
+		w.input.eof, w.input.cut = true, cut || w.input.cut || w.output.discarding
+	}
+	w.deferrals.watchExpiry(now)
+	switch {
+	case s.phase == Lingering:
+		w.writing.sampleDue = now
+	case s.phase <= Open:
+		s.Close(nil, now)
+	case s.phase == Finishing && !w.input.undecoded:
+		s.decode(w.input.bytes(), now)
+	}
+}
+
+// decode turns the frames at the start of data into waiting requests, and keeps the rest.
+func (s *Session) decode(data []byte, now Time) {
+	w, sc := s.work, &s.env.scan
+	sc.env, sc.in, sc.queue, sc.decoder, sc.now = s.env, &w.input, &w.queue, s.env.Codec, now
+	sc.data, sc.from, sc.at, sc.unfinished, sc.over, sc.cause = data, 0, 0, 0, false, nil
+	sc.view = codec.Input{Seen: w.input.seen, Max: s.env.MaxFrame, EOF: w.input.eof, Cut: w.input.cut, Mark: s.mark}
+	if s.extras != nil && s.extras.decoder != nil {
+		sc.decoder = s.extras.decoder
+	} else if _, stateful := s.env.Codec.(codec.Stateful); stateful {
+		sc.decoder = nil
+	}
+	w.input.undecoded = false
+	defer s.endScan(sc.decoder == nil) // even if the decoder ends the goroutine
+	s.env.Guard.Run(sc)
+}
+
+func (s *Session) endScan(newDecoder bool) {
+	in, sc := &s.work.input, &s.env.scan
+	data := sc.data
+	s.mark, in.seen, sc.data, sc.view.Data = sc.view.Mark, sc.view.Seen, nil, nil
+	if newDecoder {
+		s.withExtras().decoder = sc.decoder
+	}
+	if sc.over {
+		s.EndInput(sc.cause)
+		return
+	}
+	frameEnded := sc.at > sc.unfinished
+	in.skipsOn = in.skipsOn && (sc.unfinished > 0 || !frameEnded)
+	in.consume(data, sc.at)
+	s.reviewInput(frameEnded, sc.now)
+}
+
+func (s *Session) withExtras() *extras {
+	if s.extras == nil {
+		s.extras = new(extras)
+	}
+	return s.extras
+}
+
+// resumeDecoding goes on where a limit stopped it.
+func (s *Session) resumeDecoding(now Time) {
+	w := s.work
+	if w.input.undecoded && (w.queue.bytes < s.env.pendingLimit(s.env.Account.Share()) || w.input.bodyStarves()) {
+		s.decode(w.input.bytes(), now)
+	} else if w.input.body != nil {
+		s.reviewInput(false, now) // its reader may have gone
+	}
+}
+
+// reviewInput times the frame that is arriving, and ends the input of a closing session that needs no more.
+func (s *Session) reviewInput(frameEnded bool, now Time) {
+	w := s.work
+	in := &w.input
+	if s.phase == Opening {
+		return
+	}
+	if frameEnded {
+		in.endGrant()
+		if beat := s.beat(); beat != nil {
+			beat.renew(now)
+		}
+	}
+	if frameEnded || !in.awaitsPeer() {
+		w.reading.frameDue = 0
+	}
+	if in.awaitsPeer() && in.body != nil && in.body.ownDeadline {
+		w.reading.await(Never, now)
+	} else if in.awaitsPeer() {
+		w.reading.await(s.env.ReadTimeout, now)
+	}
+	switch {
+	case s.phase != Finishing || in.undecoded:
+	case in.body != nil && in.body.dropped:
+		s.EndInput(nil)
+	case in.eof && (in.kept != nil || in.body != nil):
+		if in.body == nil {
+			w.queue.addFailure(codec.ErrTruncated, 0, now)
+		}
+		s.EndInput(codec.ErrTruncated)
+	case in.body == nil:
+		s.EndInput(nil) // a half-read frame gets no reply
+	}
+}

@@ -1,0 +1,99 @@
+package session
+
+import (
+	"math/bits"
+	"slices"
+	"time"
+
+	"github.com/hsha-go/hsha/internal/memory"
+)
+
+const (
+	// Slice is how long a job of several requests may run before [Session.Split] breaks it up.
+	Slice = 500 * time.Microsecond
+	// worthSpreading is the time per request from which Parallel requests each get a job of their own.
+	worthSpreading = 50 * time.Microsecond
+)
+
+// history is what a session has learnt about its requests.
+type history struct {
+	replySize, deferredSize memory.Estimate
+	slow                    bool // the last were, so the next ones travel alone
+}
+
+func (h *history) judgeSpeed(elapsed time.Duration, requests, parallel int) {
+	threshold := Slice
+	if parallel > 1 {
+		threshold = worthSpreading
+	}
+	h.slow = elapsed >= threshold*time.Duration(requests)
+}
+
+// A schedule knows which of a session's jobs are out, and whether another may join them.
+type schedule struct {
+	running []*Job
+	// splittable is the running job of several requests, if any. It is always the latest started.
+	splittable *Job
+	hooks      Kind // still to run
+	delay      delay
+	// heldUntil is when requests were last held back by a delay or by unsent output, which is no wait for a worker.
+	heldUntil Time
+}
+
+// A delay keeps requests from starting.
+type delay struct {
+	due     Time // or 0
+	untimed int
+}
+
+func (d *delay) apply(event *Event, now Time) {
+	switch {
+	case event.Kind == DelayEnded:
+		d.untimed--
+	case event.Interval == Never:
+		d.untimed++
+	case event.Interval > 0:
+		d.due = max(d.due, Later(now, event.Interval))
+	}
+}
+
+func (s *schedule) idle() bool { return len(s.running) == 0 && s.hooks == 0 && s.delay == delay{} }
+
+// hasRoom reports whether a job may start beside the running ones, if limit may be out.
+func (s *schedule) hasRoom(limit int) bool {
+	return len(s.running) == 0 || len(s.running) < limit && s.splittable == nil && !s.running[0].exclusive
+}
+
+func (s *schedule) nextHook() Kind { return s.hooks & -s.hooks }
+
+func (s *schedule) add(job *Job) {
+	s.running = append(s.running, job)
+	if s.hooks &^= job.Kind; len(job.Requests) > 1 {
+		s.splittable = job
+	}
+}
+
+func (s *schedule) remove(job *Job) {
+	at := slices.Index(s.running, job)
+	s.running = slices.Delete(s.running, at, at+1)
+}
+
+// cut ends the splittable job after its first few requests, and returns the others to the queue.
+func (s *schedule) cut(kept int, queue *requestQueue) {
+	job := s.splittable
+	s.splittable = nil
+	if kept < job.covered && job.place.listed {
+		job.covered = kept
+		queue.giveBack(job.batch, job.first+kept)
+		job.exclusive = job.exclusive && anyExclusive(job.batch.requests[job.first:][:kept])
+	}
+}
+
+func (s *schedule) unfinished() (requests, hooks int) {
+	for _, job := range s.running {
+		if requests += job.covered - job.deferred; job.Kind >= OpenHook {
+			hooks++
+		}
+	}
+	return requests, hooks + bits.OnesCount8(uint8(s.hooks))
+}

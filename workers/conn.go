@@ -1,0 +1,156 @@
+// Package workers is the synchronous half: a pond pool whose workers run the jobs of sessions, call the user's
+// handler, and keep its panics to the one request. It is a part of the engine, not of hsha's API.
+//
+// Reactors submit jobs; everything else here runs on workers, or on any goroutine of the application.
+// Nothing in this package touches a descriptor or a session: it posts messages to a reactor.
+package workers
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/netip"
+	"sync/atomic"
+	"time"
+
+	"github.com/hsha-go/hsha/session"
+	"github.com/hsha-go/hsha/wake"
+)
+
+// A Protocol is the user's code and the settings for running it. Package hsha documents the functions.
+type Protocol struct {
+	session.Config
+	Handler func(ctx context.Context, c *Conn, request, reply []byte) ([]byte, error)
+	OnOpen  func(ctx context.Context, c *Conn) error
+	OnDrain func(ctx context.Context, c *Conn)
+	OnClose func(c *Conn, cause error)
+	OnError func(c *Conn, err error, request, reply []byte) ([]byte, bool)
+	// Values gives the values of every context.
+	Values context.Context
+	// Datagrams says that replies cannot be streamed.
+	Datagrams bool
+}
+
+// An Endpoint is what the connections of one protocol, local address and reactor share, so that each need not hold it.
+type Endpoint struct {
+	*Protocol
+	Pool    *Pool
+	Mailbox *wake.Queue[Message]
+	Local   net.Addr
+}
+
+// A Message is an event on its way to a connection's session, or a push on its way to many.
+type Message struct {
+	session.Event
+	Conn     *Conn
+	Audience *Audience
+}
+
+// A Conn is a connection as any goroutine may use it. It is never reused, so a late message finds a closed session and
+// not another peer. Package hsha documents its methods.
+type Conn struct {
+	id   uint64
+	peer netip.AddrPort // zero on a unix socket
+	slot int32
+	// halted stops a batch between two requests, before the reactor could.
+	halted   atomic.Bool
+	endpoint atomic.Pointer[Endpoint]
+	layered  atomic.Pointer[Layered] // nil on a plain connection
+
+	backlog   session.Backlog
+	watchlist atomic.Pointer[watchlist] // nil until something waits on a context
+	states    atomic.Pointer[stateEntry]
+}
+
+// Layered is what a PROXY header and a TLS handshake have told of a connection. Any field may be nil.
+type Layered struct {
+	Remote, Local net.Addr
+	TLS           *tls.ConnectionState
+}
+
+// Init is called before any other goroutine sees the connection. The slot is how its reactor finds the rest.
+func (c *Conn) Init(id uint64, slot int32, peer netip.AddrPort, e *Endpoint) {
+	c.id, c.slot, c.peer = id, slot, peer
+	c.endpoint.Store(e)
+}
+
+// ID is as given to Init.
+func (c *Conn) ID() uint64 { return c.id }
+
+// Slot is as given to Init.
+func (c *Conn) Slot() int32 { return c.slot }
+
+// Backlog counts the connection's pushes.
+func (c *Conn) Backlog() *session.Backlog { return &c.backlog }
+
+// Layered is nil until SetLayered.
+func (c *Conn) Layered() *Layered { return c.layered.Load() }
+
+// SetLayered is for the reactor.
+func (c *Conn) SetLayered(l *Layered) { c.layered.Store(l) }
+
+// RemoteAddr is the peer's address.
+func (c *Conn) RemoteAddr() net.Addr {
+	if l := c.layered.Load(); l != nil && l.Remote != nil {
+		return l.Remote
+	}
+	switch network := c.endpoint.Load().Local.Network(); {
+	case !c.peer.IsValid():
+		return &net.UnixAddr{Net: network, Name: "@"}
+	case network == "udp":
+		return net.UDPAddrFromAddrPort(c.peer)
+	}
+	return net.TCPAddrFromAddrPort(c.peer)
+}
+
+// LocalAddr is the address that the peer connected to.
+func (c *Conn) LocalAddr() net.Addr {
+	if l := c.layered.Load(); l != nil && l.Local != nil {
+		return l.Local
+	}
+	return c.endpoint.Load().Local
+}
+
+// Post sends an event to the connection's session.
+func (c *Conn) Post(event session.Event) {
+	c.endpoint.Load().Mailbox.Post(Message{Event: event, Conn: c})
+}
+
+// Interrupt is Post for an event that the session must see before the next request starts.
+func (c *Conn) Interrupt(event session.Event) {
+	c.Post(event)
+	c.halt()
+}
+
+func (c *Conn) halt() {
+	if !c.halted.Load() {
+		c.halted.Store(true)
+	}
+}
+
+// Abort closes now.
+func (c *Conn) Abort(cause error) {
+	c.backlog.Change(session.Ended)
+	c.Interrupt(session.Event{Kind: session.AbortAsked, Err: cause})
+}
+
+func (c *Conn) now() session.Time { return time.Since(c.endpoint.Load().Pool.epoch) }
+
+// stateEntry is a list of pointers, one per type.
+type stateEntry struct {
+	pointer any
+	next    *stateEntry
+}
+
+// State returns the connection's value of type T.
+func State[T any](c *Conn) *T {
+	for {
+		head := c.states.Load()
+		for entry := head; entry != nil; entry = entry.next {
+			if value, ok := entry.pointer.(*T); ok {
+				return value
+			}
+		}
+		c.states.CompareAndSwap(head, &stateEntry{pointer: new(T), next: head})
+	}
+}

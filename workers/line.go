@@ -1,0 +1,83 @@
+package workers
+
+import (
+	"github.com/hsha-go/hsha/internal/fifo"
+	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/session"
+)
+
+// A line is the tasks that wait for a worker, in the order submitted. One whose reply the budget has no room for
+// steps aside, so that those with smaller replies go on.
+type line struct {
+	budget *memory.Budget
+	ready  fifo.Queue[Task]
+	held   fifo.Queue[Task]
+	forced bool // the first ready task starts whatever the budget says
+	// replySize stands in for that of a connection that has had no reply yet.
+	replySize memory.Estimate
+}
+
+// expected is the memory that a task's reply is likely to take.
+func (l *line) expected(t Task) int {
+	if t.Job.Kind != session.Requests {
+		return 0
+	}
+	if t.Job.Expected.Measured() {
+		return int(t.Job.Expected)
+	}
+	return min(int(l.replySize), l.budget.Limit()/256)
+}
+
+func (l *line) mayRun(t Task) bool {
+	return t.Job.Kind != session.Requests || t.Job.Err != nil || l.budget.MayRun(l.expected(t), t.Job.Expected.Measured())
+}
+
+// front returns the queue whose first task may start now, or nil.
+func (l *line) front() *fifo.Queue[Task] {
+	if l.held.Len() > 0 && l.mayRun(l.held.At(0)) {
+		return &l.held
+	}
+	for l.ready.Len() > 0 {
+		if l.forced || l.mayRun(l.ready.At(0)) {
+			return &l.ready
+		}
+		if l.held.Push(l.ready.Pop()); l.held.Len() == 1 {
+			l.held.At(0).Conn.Post(session.Event{Kind: session.Nudge}) // some reactor must see to it
+		}
+	}
+	return nil
+}
+
+func (l *line) take(front *fifo.Queue[Task]) Task {
+	l.forced = false
+	return front.Pop()
+}
+
+// reconsider looks at every held task again. If no peer's reading could free the memory, one runs all the same.
+func (l *line) reconsider() {
+	if l.held.Len() > 0 && l.ready.Len() == 0 && !l.budget.PeersCanHelp() {
+		l.ready.Push(l.held.Pop())
+		l.forced = true
+	}
+	l.held.Keep(func(t Task) bool {
+		if l.mayRun(t) {
+			l.ready.Push(t)
+			return false
+		}
+		return true
+	})
+}
+
+// takeOverdue removes the tasks that have waited too long.
+func (l *line) takeOverdue(now session.Time) (overdue []Task) {
+	inTime := func(t Task) bool {
+		if t.overdue(now) {
+			overdue, t.Job.Err = append(overdue, t), session.ErrBusy
+			return false
+		}
+		return true
+	}
+	l.held.Keep(inTime)
+	l.ready.Keep(inTime)
+	return overdue
+}
