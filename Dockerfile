@@ -16,7 +16,7 @@ RUN ["go", "list", "-e", "-export", "modernc.org/sqlite", "github.com/jackc/pgx/
 FROM dependencies AS build
 COPY . .
 ARG VERSION
-ENV GOFLAGS="$GOFLAGS '-ldflags=-s -X github.com/hsha-go/hsha/internal/version.stamped=$VERSION'"
+ENV GOFLAGS="$GOFLAGS '-ldflags=-s -X github.com/hsha-go/hsha/cmd/internal/version.stamped=$VERSION'"
 RUN ["go", "build", "-o", "/out/", "./cmd/hshaserver", "./cmd/hshactl"]
 
 FROM scratch AS server

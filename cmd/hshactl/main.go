@@ -10,8 +10,8 @@ import (
 	"os"
 	"slices"
 
+	"github.com/hsha-go/hsha/cmd/internal/version"
 	"github.com/hsha-go/hsha/internal/plaintext"
-	"github.com/hsha-go/hsha/internal/version"
 )
 
 // A command is one subcommand. Its run function declares flags on inv.flags and then calls inv.parse.

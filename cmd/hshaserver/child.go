@@ -7,8 +7,8 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/hsha-go/hsha/internal/process"
-	"github.com/hsha-go/hsha/internal/supervisor"
+	"github.com/hsha-go/hsha/cmd/internal/process"
+	"github.com/hsha-go/hsha/cmd/internal/supervisor"
 )
 
 // runChild is the life of one of a master's serving processes.

@@ -11,8 +11,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/hsha-go/hsha"
-	"github.com/hsha-go/hsha/internal/certs"
-	"github.com/hsha-go/hsha/internal/sockets"
+	"github.com/hsha-go/hsha/cmd/internal/certs"
+	"github.com/hsha-go/hsha/cmd/internal/sockets"
 )
 
 const (

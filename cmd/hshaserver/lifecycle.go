@@ -11,11 +11,11 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/hsha-go/hsha"
-	"github.com/hsha-go/hsha/internal/admin"
-	"github.com/hsha-go/hsha/internal/handover"
-	"github.com/hsha-go/hsha/internal/process"
-	"github.com/hsha-go/hsha/internal/sockets"
-	"github.com/hsha-go/hsha/internal/supervisor"
+	"github.com/hsha-go/hsha/cmd/internal/admin"
+	"github.com/hsha-go/hsha/cmd/internal/handover"
+	"github.com/hsha-go/hsha/cmd/internal/process"
+	"github.com/hsha-go/hsha/cmd/internal/sockets"
+	"github.com/hsha-go/hsha/cmd/internal/supervisor"
 )
 
 // A servingSide answers the service's sockets: it is this process's servers, or a master and its children.

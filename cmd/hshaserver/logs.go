@@ -9,7 +9,7 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/term"
 
-	"github.com/hsha-go/hsha/internal/logwriter"
+	"github.com/hsha-go/hsha/cmd/internal/logwriter"
 )
 
 const (

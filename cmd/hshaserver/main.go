@@ -13,10 +13,10 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/hsha-go/hsha/cmd/internal/process"
+	"github.com/hsha-go/hsha/cmd/internal/version"
 	"github.com/hsha-go/hsha/internal/machine"
 	"github.com/hsha-go/hsha/internal/plaintext"
-	"github.com/hsha-go/hsha/internal/process"
-	"github.com/hsha-go/hsha/internal/version"
 )
 
 const (

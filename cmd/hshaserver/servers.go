@@ -9,9 +9,9 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/hsha-go/hsha"
-	"github.com/hsha-go/hsha/internal/admin"
-	"github.com/hsha-go/hsha/internal/certs"
-	"github.com/hsha-go/hsha/internal/sockets"
+	"github.com/hsha-go/hsha/cmd/internal/admin"
+	"github.com/hsha-go/hsha/cmd/internal/certs"
+	"github.com/hsha-go/hsha/cmd/internal/sockets"
 )
 
 // servers runs the service in this process. Any goroutine may use it.

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hsha-go/hsha/internal/sockets"
+	"github.com/hsha-go/hsha/cmd/internal/sockets"
 )
 
 // An origin is where a setting's value came from. A later one overrules an earlier.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/hsha-go/hsha"
-	"github.com/hsha-go/hsha/internal/sockets"
+	"github.com/hsha-go/hsha/cmd/internal/sockets"
 )
 
 // readLine reads a command line in which words such as HSHA_WORKERS=4 are the environment.

@@ -8,12 +8,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 
-	"github.com/hsha-go/hsha/internal/admin"
-	"github.com/hsha-go/hsha/internal/handover"
-	"github.com/hsha-go/hsha/internal/process"
-	"github.com/hsha-go/hsha/internal/sockets"
-	"github.com/hsha-go/hsha/internal/supervisor"
-	"github.com/hsha-go/hsha/internal/version"
+	"github.com/hsha-go/hsha/cmd/internal/admin"
+	"github.com/hsha-go/hsha/cmd/internal/handover"
+	"github.com/hsha-go/hsha/cmd/internal/process"
+	"github.com/hsha-go/hsha/cmd/internal/sockets"
+	"github.com/hsha-go/hsha/cmd/internal/supervisor"
+	"github.com/hsha-go/hsha/cmd/internal/version"
 )
 
 // startProgram opens the sockets, starts serving them, and announces that it does.

@@ -9,7 +9,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/hsha-go/hsha"
-	"github.com/hsha-go/hsha/internal/sockets"
+	"github.com/hsha-go/hsha/cmd/internal/sockets"
 	"github.com/hsha-go/hsha/services/syslog"
 	"github.com/hsha-go/hsha/services/syslog/record"
 	"github.com/hsha-go/hsha/services/syslog/routes"

@@ -14,8 +14,8 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/hsha-go/hsha"
-	"github.com/hsha-go/hsha/internal/admin"
-	"github.com/hsha-go/hsha/internal/sockets"
+	"github.com/hsha-go/hsha/cmd/internal/admin"
+	"github.com/hsha-go/hsha/cmd/internal/sockets"
 	"github.com/hsha-go/hsha/io/socket"
 )
 

@@ -3,7 +3,7 @@ package version
 
 import "runtime/debug"
 
-// stamped is set by release builds: -ldflags "-X github.com/hsha-go/hsha/internal/version.stamped=v1.2.3".
+// stamped is set by release builds: -ldflags "-X github.com/hsha-go/hsha/cmd/internal/version.stamped=v1.2.3".
 var stamped string
 
 // String is the stamped version, or else the one that the go command recorded, or else "(devel)".

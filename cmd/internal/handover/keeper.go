@@ -7,7 +7,7 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/hsha-go/hsha/internal/process"
+	"github.com/hsha-go/hsha/cmd/internal/process"
 )
 
 // A keeper is what PID 1 becomes after handing over, since its exit would end the container. Each later generation

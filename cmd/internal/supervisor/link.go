@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/hsha-go/hsha"
-	"github.com/hsha-go/hsha/internal/admin"
+	"github.com/hsha-go/hsha/cmd/internal/admin"
 )
 
 // The names of the descriptors that a child inherits.

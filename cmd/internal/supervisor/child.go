@@ -9,9 +9,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/hsha-go/hsha/internal/admin"
-	"github.com/hsha-go/hsha/internal/process"
-	"github.com/hsha-go/hsha/internal/sockets"
+	"github.com/hsha-go/hsha/cmd/internal/admin"
+	"github.com/hsha-go/hsha/cmd/internal/process"
+	"github.com/hsha-go/hsha/cmd/internal/sockets"
 	"github.com/hsha-go/hsha/io/socket"
 )
 

@@ -15,8 +15,8 @@ import (
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
-	"github.com/hsha-go/hsha/internal/process"
-	"github.com/hsha-go/hsha/internal/sockets"
+	"github.com/hsha-go/hsha/cmd/internal/process"
+	"github.com/hsha-go/hsha/cmd/internal/sockets"
 )
 
 const keeperFile = "keeper"

@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/hsha-go/hsha/internal/sockets"
+	"github.com/hsha-go/hsha/cmd/internal/sockets"
 )
 
 const (
