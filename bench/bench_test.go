@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hsha-go/hsha/bench/harness"
+	"github.com/hsha-go/hsha/bench/report"
 )
 
 func TestWorkloadsNameOnlyServersOfTheirSuite(t *testing.T) {
@@ -36,28 +37,28 @@ func TestEveryServerAnswersCorrectly(t *testing.T) {
 	runner := harness.Runner{
 		Bin: t.TempDir(), Out: t.TempDir(), Rounds: 1, Duration: 20 * time.Millisecond, Progress: io.Discard,
 	}
-	for _, choice := range [][2]string{{"pipelined", "*"}, {"bulk,churn,blocking,tls", ""}} {
+	for _, choice := range [][2]string{{"pipelined", "*"}, {"bulk,churn,blocking,tls,backend-*-pinned,client", ""}} {
 		jobs, err := harness.Select(suites(), choice[0], choice[1])
 		if err != nil {
 			t.Fatal(err)
 		}
 		for _, job := range jobs {
-			for _, server := range job.Servers {
-				t.Run(job.Workload.Name+"/"+server.Name, func(t *testing.T) {
-					checkAnswers(t, &runner, harness.Job{Workload: job.Workload, Servers: []harness.Server{server}})
-				})
-			}
+			job.Workload.Levels = job.Workload.Levels[:min(len(job.Workload.Levels), 1)]
+			t.Run(job.Workload.Name, func(t *testing.T) {
+				record, err := runner.Run(t.Context(), job)
+				if err != nil {
+					t.Fatal(err)
+				}
+				for _, series := range record.Series {
+					t.Run(series.Server, func(t *testing.T) { checkAnswers(t, record, series) })
+				}
+			})
 		}
 	}
 }
 
-func checkAnswers(t *testing.T, runner *harness.Runner, job harness.Job) {
+func checkAnswers(t *testing.T, record *report.Record, series report.Series) {
 	t.Helper()
-	record, err := runner.Run(t.Context(), job)
-	if err != nil {
-		t.Fatal(err)
-	}
-	series := record.Series[0]
 	for _, failure := range series.Failures {
 		if strings.Contains(failure, "io_uring") { // only a server that may not use it says so
 			t.Skip(failure)

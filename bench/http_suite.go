@@ -8,6 +8,7 @@ import (
 	"github.com/hsha-go/hsha/bench/harness"
 	"github.com/hsha-go/hsha/bench/load"
 	"github.com/hsha-go/hsha/bench/report"
+	"github.com/hsha-go/hsha/bench/servers/wire"
 )
 
 func httpSuite() harness.Suite {
@@ -41,12 +42,13 @@ func httpSuite() harness.Suite {
 
 // greetings makes requests as curl sends them. Each Reply is only the body, since the head has a date.
 func greetings() *load.Script {
-	exchanges := make([]load.Exchange, 1021)
+	exchanges := make([]load.Exchange, wire.Items)
 	for i := range exchanges {
+		path, body := wire.Item(i)
 		exchanges[i] = load.Exchange{
 			Request: fmt.Appendf(nil,
-				"GET /items/%04d HTTP/1.1\r\nHost: localhost\r\nUser-Agent: bench/1.0\r\nAccept: */*\r\n\r\n", i),
-			Reply: fmt.Appendf(nil, "Hello from /items/%04d", i),
+				"GET %s HTTP/1.1\r\nHost: localhost\r\nUser-Agent: bench/1.0\r\nAccept: */*\r\n\r\n", path),
+			Reply: []byte(body),
 		}
 	}
 	script := load.NewScript(exchanges...)

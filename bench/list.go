@@ -19,8 +19,12 @@ func list(to io.Writer, suites []harness.Suite) error {
 		}
 		text.WriteString("\n")
 		for _, server := range suite.Servers {
+			program := server.Dir
+			if server.Installed != nil {
+				program = server.Installed.Program
+			}
 			fmt.Fprintf(&text, "%s\t%s\t%s\n", server.Name, server.Role,
-				strings.Join(slices.Concat(server.Env, []string{server.Dir}, server.Args), " "))
+				strings.Join(slices.Concat(server.Env, []string{program}, server.Args), " "))
 		}
 		text.WriteString("\n")
 	}

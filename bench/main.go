@@ -23,6 +23,8 @@ func suites() []harness.Suite {
 	return []harness.Suite{
 		netcalSuite(),
 		httpSuite(),
+		lookupSuite(),
+		webLookupSuite(),
 	}
 }
 

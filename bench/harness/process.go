@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -47,28 +48,53 @@ func (r *Runner) start(ctx context.Context, workload Workload, server Server, le
 	}
 	r.address = addresses[0].String()
 	p := &process{address: addresses[0], exited: make(chan struct{})}
-	args, err := r.withCertificate(slices.Concat(server.Args, workload.Args, []string{"-listen", p.address.String()}))
+	if server.Scraped {
+		p.admin = addresses[1].String()
+	}
+	if r.Profile && server.Installed == nil {
+		p.profile = filepath.Join(r.Out, trialName(workload.Name, level)+"-"+server.Name+".pprof")
+	}
+	line, err := r.commandLine(workload, server, p)
 	if err != nil {
 		return nil, err
 	}
-	if server.Scraped {
-		p.admin = addresses[1].String()
-		args = append(args, "-admin", p.admin)
-	}
-	if r.Profile {
-		p.profile = filepath.Join(r.Out, trialName(workload.Name, level)+"-"+server.Name+".pprof")
-		args = append(args, "-cpuprofile", p.profile)
-	}
 	ctx, p.kill = context.WithCancel(ctx)
-	cmd := groupCommand(ctx, syscall.SIGKILL, r.binary(server), args...)
-	cmd.Env, cmd.Stdout, cmd.Stderr = append(cmd.Environ(), server.Env...), &p.log, &p.log
+	cmd := groupCommand(ctx, syscall.SIGKILL, line[0], line[1:]...)
+	cmd.Env = append(cmd.Environ(), server.Env...)
 	p.command = strings.Join(slices.Concat(server.Env, cmd.Args), " ")
-	// The server inherits our cores, so its runtime sizes itself for them from the start.
 	where, _, _ := workload.placements()
-	place(where)
+	return p, p.launch(cmd, where)
+}
+
+func (r *Runner) commandLine(workload Workload, server Server, p *process) ([]string, error) {
+	if installed := server.Installed; installed != nil {
+		config := filepath.Join(r.Bin, server.Name+".conf")
+		line := []string{installed.Program}
+		for _, arg := range server.Args {
+			line = append(line, strings.ReplaceAll(arg, "{config}", config))
+		}
+		return line, os.WriteFile(config, []byte(installed.Config(p.address.String(), r.backends)), 0o644)
+	}
+	line := slices.Concat([]string{r.binary(server)}, server.Args, workload.Args, []string{"-listen", p.address.String()})
+	for _, backend := range r.backends {
+		line = append(line, "-backend", backend)
+	}
+	if p.admin != "" {
+		line = append(line, "-admin", p.admin)
+	}
+	if p.profile != "" {
+		line = append(line, "-cpuprofile", p.profile)
+	}
+	return r.withCertificate(line)
+}
+
+// launch starts the command, which p.kill must end, and waits until it accepts.
+func (p *process) launch(cmd *exec.Cmd, where placement) error {
+	cmd.Stdout, cmd.Stderr = &p.log, &p.log
+	place(where) // it inherits our cores, so its runtime sizes itself for them from the start
 	if err := cmd.Start(); err != nil {
 		p.kill()
-		return nil, err
+		return err
 	}
 	p.pid = cmd.Process.Pid
 	go func() {
@@ -76,9 +102,9 @@ func (r *Runner) start(ctx context.Context, workload Workload, server Server, le
 		close(p.exited)
 	}()
 	if err := p.awaitListening(); err != nil {
-		return nil, fmt.Errorf("%s did not start: %w\n%s", p.command, err, p.stop())
+		return fmt.Errorf("%s did not start: %w\n%s", p.command, err, p.stop())
 	}
-	return p, nil
+	return nil
 }
 
 // adopt describes a server that someone else started.

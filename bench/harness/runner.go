@@ -30,11 +30,16 @@ type Runner struct {
 
 	built     map[string]error
 	certified bool
-	address   string // the last server's
+	address   string   // the last server's
+	backends  []string // the addresses of those that are running
 }
 
 // Build compiles the server's program, once.
 func (r *Runner) Build(ctx context.Context, server Server) error {
+	if server.Installed != nil {
+		_, err := exec.LookPath(server.Installed.Program)
+		return err
+	}
 	if err, done := r.built[server.Dir]; done {
 		return err
 	}
@@ -57,8 +62,13 @@ func (r *Runner) Build(ctx context.Context, server Server) error {
 }
 
 // Run makes every round of a job. Each round starts one server later than the last, so that none always runs first.
-// A failed trial is noted in the record; the only error is the context's.
+// A failed trial is noted in the record; an error is the context's, or that of a back end that did not start.
 func (r *Runner) Run(ctx context.Context, job Job) (*report.Record, error) {
+	stop, err := r.startBackends(ctx, job.Workload)
+	if err != nil {
+		return nil, err
+	}
+	defer stop()
 	record := r.newRecord(job)
 	for round := range r.Rounds {
 		for series := range slices.Chunk(record.Series, len(job.Servers)) {
@@ -122,6 +132,11 @@ func (r *Runner) trial(ctx context.Context, workload Workload, server Server, le
 
 // Serve runs one server as the workload would, with no load, until the context ends.
 func (r *Runner) Serve(ctx context.Context, workload Workload, server Server, address string) error {
+	stop, err := r.startBackends(ctx, workload)
+	if err != nil {
+		return err
+	}
+	defer stop()
 	running, err := r.start(ctx, workload, server, 0, address)
 	if err != nil {
 		return err
@@ -158,7 +173,8 @@ func (r *Runner) newTrial(ctx context.Context, workload Workload, server *proces
 	place(where)
 	return &Trial{
 		Addr: server.address, Conns: level, Duration: time.Duration(float64(r.Duration) * cmp.Or(workload.Stretch, 1)),
-		ctx: ctx, runner: r, server: server, ownCore: where == loadCore && len(cores()) > 1,
+		ctx: ctx, runner: r, server: server,
+		ownCore: where == loadCore && len(cores()) > 1 && len(workload.Backends) == 0,
 	}
 }
 

@@ -17,7 +17,8 @@ type Suite struct {
 	Workloads []Workload
 }
 
-// A Server is a program and its settings. It is started with Args, the workload's Args and "-listen ADDRESS".
+// A Server is a program and its settings. It is started with Args, the workload's Args and "-listen ADDRESS",
+// and "-backend ADDRESS" for each of the workload's back ends.
 type Server struct {
 	Name string
 	Role report.Role
@@ -29,6 +30,15 @@ type Server struct {
 	Env  []string
 	// Scraped gives the server an -admin address, and reads its /metrics once a second while it is measured.
 	Scraped bool
+	// Installed, in place of Dir, is a program of the system. It gets no arguments but its own.
+	Installed *Installed
+}
+
+// Installed is a server that we do not build, and that is set up by a file.
+type Installed struct {
+	Program string
+	// Config returns the file's text. In the server's Args, "{config}" stands for its path.
+	Config func(listen string, backends []string) string
 }
 
 // A Workload is one way to load a server, and the figures to take.
@@ -40,7 +50,9 @@ type Workload struct {
 	Servers []string
 	// Args is given to every server. "{cert}" and "{key}" stand for the files of a fresh TLS certificate.
 	Args []string
-	// Pinned puts the server on one core and the load on the other. Otherwise they share both.
+	// Backends run beside the load for as long as the workload does.
+	Backends []Backend
+	// Pinned puts the server on one core, and the load and back ends on the other. Otherwise they share both.
 	Pinned bool
 	// ByTurns, with Pinned, puts both on the same core, where each runs until it has nothing to do. The server then
 	// always finds a full batch, so its CPU per request owes nothing to the speed of the load.

@@ -3,6 +3,7 @@ package wire
 
 import (
 	"encoding/binary"
+	"fmt"
 	"io"
 	"math/rand/v2"
 )
@@ -24,6 +25,15 @@ func Frame(payload []byte) []byte {
 	return append(binary.BigEndian.AppendUint32(nil, uint32(len(payload))), payload...)
 }
 
+// Items is how many keys a back end holds.
+const Items = 1021
+
+// Item returns a key and its value. They are also a path and the body with which the HTTP servers answer it.
+func Item(i int) (key, value string) {
+	key = fmt.Sprintf("/items/%04d", i)
+	return key, "Hello from " + key
+}
+
 // Noise returns random bytes that depend only on the seed.
 func Noise(seed byte, size int) []byte {
 	noise := make([]byte, size)
@@ -41,4 +51,9 @@ func Stream(to io.Writer) error {
 		}
 	}
 	return nil
+}
+
+// PostgresURL names the database of a PostgreSQL back end.
+func PostgresURL(address string) string {
+	return "postgres://bench@" + address + "/postgres?sslmode=disable"
 }
