@@ -1,0 +1,237 @@
+package session
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"runtime"
+	"slices"
+	"sync"
+	"testing/synctest"
+	"time"
+
+	"github.com/hsha-go/hsha/internal/buffer"
+	"github.com/hsha-go/hsha/internal/memory"
+)
+
+// simApp is what the application does with a connection, beside its handlers.
+type simApp struct {
+	running  []*simJob
+	replies  []*simReply // not yet done, or forgotten
+	backlog  Backlog
+	halted   bool
+	delaying int // untimed delays to be ended
+}
+
+func (c *simConn) interrupt(event Event) {
+	c.post(event)
+	c.halted = true
+}
+
+func (c *simConn) push() {
+	if !c.opened || c.backlog.Flow() == Ended || c.backlog.Bytes() >= c.env.MaxPending {
+		return
+	}
+	c.w.seen["push"]++
+	message := buffer.Copy(record(pushed, len(c.pushedAfter), c.w.IntN(100)))
+	message.Holders.Store(1)
+	c.w.budget.AddReplies(message.Cap())
+	defer Unshare(message, c.w.budget)
+	c.backlog.Add(message)
+	c.pushedAfter, c.sideOutput = append(c.pushedAfter, c.lastStarted), true
+	c.interrupt(Event{Kind: Pushed, Data: message, Backlog: &c.backlog})
+}
+
+func (c *simConn) delay(d time.Duration) {
+	if c.interrupt(Event{Kind: DelayAsked, Interval: d}); d == Never {
+		c.delaying++
+	}
+}
+
+func (c *simConn) endDelay() bool {
+	if c.delaying == 0 {
+		return false
+	}
+	c.delaying--
+	c.post(Event{Kind: DelayEnded})
+	return true
+}
+
+// A call is a Read or a Write, on a goroutine that runs only while the simulation waits for it. It stands in for the
+// lock of the condition that it may wait on, so that once woken it goes on only when told to, and never if not woken.
+type call struct {
+	mu          *sync.Mutex
+	cond        *sync.Cond
+	resume      chan bool
+	woken, over bool
+	problem     any
+}
+
+func startCall(mu *sync.Mutex, cond *sync.Cond, f func()) *call {
+	c := &call{mu: mu, cond: cond, resume: make(chan bool)}
+	cond.L = c
+	go func() {
+		defer func() { c.over, c.problem = true, recover() }()
+		f()
+	}()
+	c.await()
+	return c
+}
+
+func (c *call) Unlock() { c.mu.Unlock() }
+
+func (c *call) Lock() {
+	c.woken = true
+	goOn := <-c.resume
+	c.woken = false
+	if c.mu.Lock(); !goOn {
+		runtime.Goexit()
+	}
+}
+
+func (c *call) await() {
+	synctest.Wait()
+	must(c.problem == nil, "%v", c.problem)
+}
+
+func (c *call) step() bool {
+	if c.await(); !c.woken {
+		return false
+	}
+	c.resume <- true
+	c.await()
+	return true
+}
+
+func (c *call) abandon() {
+	if c != nil && !c.over {
+		c.cond.Broadcast()
+		c.resume <- false
+	}
+}
+
+// A simReply is a deferred reply, produced as package workers' Reply would: body first, then stream, then Done.
+type simReply struct {
+	Deferred
+	conn     *simConn
+	request  *scripted
+	number   int
+	handler  *simJob // if that produces it
+	call     *call
+	writing  bool
+	read     int
+	bodyOver bool
+	unsent   []byte // of the answer
+	err      error  // from Write
+	over     bool
+	claimed  bool // by Done, or known to be by the session
+}
+
+func (c *simConn) newReply(number int) *simReply {
+	r := &c.requests[number]
+	d := &simReply{conn: c, request: r, number: number, bodyOver: !r.readsBody}
+	if !r.silent {
+		d.unsent = record(answer, number, r.replySize)
+	}
+	c.replies, c.sideOutput = append(c.replies, d), true
+	return d
+}
+
+func (c *simConn) advanceReply() bool { return tryEach(c.w, c.replies, (*simReply).step) }
+
+func (d *simReply) step() bool {
+	w, r := d.conn.w, d.request
+	switch {
+	case d.over:
+		return false
+	case d.call != nil && !d.call.over:
+		return d.call.step()
+	case d.HasBody() && !d.bodyOver:
+		d.readBody()
+	case d.err == nil && r.streamed < r.chunks:
+		d.write(Part{Data: record(chunk, d.number, r.chunkSize), Framed: true}, func() { r.streamed++ })
+	case d.err == nil && r.unframed && len(d.unsent) > 1 && w.oneIn(2):
+		n := 1 + w.IntN(len(d.unsent)-1)
+		d.write(Part{Data: d.unsent[:n]}, func() { d.unsent = d.unsent[n:] })
+	default:
+		d.finish()
+	}
+	w.progress()
+	return true
+}
+
+func (d *simReply) prepareToWait() {
+	if d.handler != nil {
+		d.conn.w.pool.unplace(d.handler, memory.HandlerCost)
+	}
+}
+
+func (d *simReply) renew(timeout time.Duration) {
+	if !d.Claimed() {
+		d.Due.Store(int64(Later(d.conn.w.now, timeout)))
+	}
+}
+
+func (d *simReply) readBody() {
+	c, want := d.conn, d.request.body
+	into := make([]byte, pick(c.w, 2, 4096, 4096, 4096))
+	d.prepareToWait()
+	d.call = startCall(&d.body.mu, &d.body.changed, func() {
+		n, err := d.Read(into, c.post)
+		must(bytes.HasPrefix(want[d.read:], into[:n]), "body %d is corrupt", d.number)
+		if d.read, d.bodyOver = d.read+n, err != nil; n > 0 {
+			d.renew(c.env.RequestTimeout)
+		}
+		if errors.Is(err, io.EOF) {
+			c.w.seen["body"]++
+			must(d.read == len(want), "body %d ended after %d of %d bytes", d.number, d.read, len(want))
+		} else if err != nil {
+			c.checkBodyCut(d, err)
+		}
+	})
+}
+
+func (d *simReply) write(part Part, then func()) {
+	c := d.conn
+	part.FromHandler, d.writing = d.handler != nil, true
+	d.prepareToWait()
+	d.call = startCall(&d.mu, &d.withStream().changed, func() {
+		_, d.err = d.Write(part, min(512<<10, max(c.env.MaxPending/2+1, 300)), c.w.budget, c.post, func() {
+			c.w.seen["stream waits"]++
+			d.renew(Never)
+		})
+		d.renew(c.env.RequestTimeout)
+		if d.writing = false; d.err == nil {
+			then()
+		}
+	})
+}
+
+func (d *simReply) finish() {
+	c, r := d.conn, d.request
+	if d.over = true; r.fate == forgotten {
+		return
+	}
+	c.replies = slices.DeleteFunc(c.replies, func(other *simReply) bool { return other == d })
+	first, answerable := d.Claim()
+	if d.claimed = true; !first {
+		return
+	}
+	event := Event{Kind: ReplyDone, Reply: &d.Deferred}
+	switch fails := d.err != nil || r.fate == failed || r.fate == failedAndClose; {
+	case fails && answerable:
+		event.Kind, event.Err = ReplyFailed, errSim
+	case fails:
+		event.Err, r.closed, r.silent = errSim, true, true
+		c.torn = c.torn || r.unframed
+	case r.fate == doneAndClose:
+		event.Err, r.closed = ErrClose, true
+		fallthrough
+	default:
+		if len(d.unsent) > 0 {
+			event.Data = buffer.Copy(d.unsent)
+		}
+	}
+	c.post(event)
+	c.halted = c.halted || event.Err != nil
+}

@@ -1,0 +1,438 @@
+package session
+
+import (
+	"errors"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/hsha-go/hsha/internal/fifo"
+	"github.com/hsha-go/hsha/internal/memory"
+)
+
+const sweepPeriod = 50 * time.Millisecond
+
+// A simReactor takes the turns of package transport's reactor, with the same calls in the same order.
+// It looks at a session only when that one would.
+type simReactor struct {
+	w       *world
+	account memory.Account
+	env     Env
+	keeper  memory.Keeper[*simConn]
+	inline  simLine
+
+	conns              []*simConn // not yet forgotten
+	touched, unsettled fifo.Queue[*simConn]
+	mailbox            fifo.Queue[simEvent]
+	// These timers are Never when not set.
+	reviewDue, sweepDue Time
+	lastSweep           Time
+}
+
+type simEvent struct {
+	conn *simConn
+	Event
+}
+
+func newSimReactor(w *world) *simReactor {
+	r := &simReactor{w: w, reviewDue: Never, sweepDue: Never, inline: simLine{w: w}}
+	r.account.Budget, r.keeper.Account = w.budget, &r.account
+	r.env = Env{
+		Config: w.config, Account: &r.account, Guard: &w.guard,
+		OnPanic: func(*PanicError) {}, OnPause: func() { w.seen["pause"]++ },
+	}
+	return r
+}
+
+func (r *simReactor) nextTimer() Time {
+	due := min(r.reviewDue, r.sweepDue)
+	for _, c := range r.conns {
+		due = min(due, c.timer)
+	}
+	return due
+}
+
+// turn reports false if the reactor is asleep.
+func (r *simReactor) turn() bool {
+	w := r.w
+	if r.touched.Len()+r.mailbox.Len() == 0 && r.nextTimer() > w.now &&
+		!slices.ContainsFunc(r.conns, (*simConn).hasEvents) {
+		return false
+	}
+	w.turns++
+	w.idleTurns++
+	must(w.idleTurns < 100, "the reactor spins")
+	for _, c := range r.conns {
+		if c.hasEvents() && (w.calm || !w.oneIn(8)) { // else the edge came just after the poll
+			c.ready()
+		}
+	}
+	r.runTimers()
+	r.startJobs()
+	for range r.mailbox.Len() {
+		w.meanwhile()
+		r.deliver(r.mailbox.Pop())
+	}
+	for r.unsettled.Len() > 0 {
+		w.meanwhile()
+		c := r.unsettled.Pop()
+		c.isUnsettled = false
+		c.settle()
+	}
+	r.shareMemory()
+	return true
+}
+
+func (r *simReactor) runTimers() {
+	now := r.w.now
+	for _, c := range r.conns {
+		if now >= c.timer {
+			c.timer = Never
+			if c.touch(); c.Due(now) {
+				c.tick()
+			}
+		}
+	}
+	if now >= r.reviewDue {
+		r.review()
+	}
+	if now >= r.sweepDue {
+		r.sweep()
+	}
+}
+
+func (r *simReactor) startJobs() {
+	for r.touched.Len() > 0 {
+		c := r.touched.Pop()
+		c.isTouched = false
+		c.unsettle()
+		for job := c.NextJob(r.w.now, c.jobLimit); job != nil; job = c.NextJob(r.w.now, c.jobLimit) {
+			c.checkHandOut(job)
+			line := &r.w.pool.line
+			if c.env.Inline {
+				line = &r.inline
+			}
+			line.ready.Push(&simJob{Job: job, conn: c})
+		}
+	}
+	r.inline.runAll()
+}
+
+func (r *simReactor) deliver(m simEvent) {
+	c := m.conn
+	r.w.progress()
+	if c.forgotten {
+		must(m.Kind != JobDone && m.Kind != ReplyDone && m.Kind != ReplyFailed, "forgotten before event %d", m.Kind)
+		if m.Kind == Pushed {
+			m.Backlog.Release(m.Data, r.w.budget)
+		}
+		return
+	}
+	c.unsettle()
+	c.noteEvent(&m.Event)
+	c.Apply(&m.Event, r.w.now)
+}
+
+func (r *simReactor) review() {
+	r.reviewDue = Never
+	for _, c := range r.conns {
+		if !c.isSplitting {
+			continue
+		}
+		splittable := c.Splittable()
+		if c.isSplitting = c.Split(r.w.now); c.isSplitting {
+			r.reviewDue = r.w.now + Slice
+		} else if splittable && !c.Splittable() {
+			r.w.seen["recall"]++
+			c.touch()
+		}
+	}
+}
+
+func (r *simReactor) holding() bool { return r.w.pool.line.held.Len()+r.inline.held.Len() > 0 }
+
+func (r *simReactor) shareMemory() {
+	r.keeper.Serve()
+	holding := r.holding()
+	if r.inline.runAll(); holding || r.keeper.Waiting() {
+		r.sweepDue = min(r.sweepDue, max(r.lastSweep+sweepPeriod, r.w.now))
+	}
+}
+
+func (r *simReactor) sweep() {
+	r.sweepDue, r.lastSweep = Never, r.w.now
+	if r.keeper.Serve(); r.holding() {
+		r.w.pool.line.reconsider()
+		r.inline.reconsider()
+		r.inline.runAll()
+	}
+	if r.keeper.Starving() || r.holding() {
+		for _, each := range r.w.reactors {
+			each.keeper.Reclaim(each.conns)
+		}
+	}
+}
+
+// A simConn is a session with its peer, its socket, its handlers and the reactor's bookkeeping around it.
+type simConn struct {
+	Session
+	script
+	simApp
+	facts
+	w       *world
+	reactor *simReactor
+	socket  simSocket
+	driver  simDriver
+	layer   *simLayer // nil on a plain connection
+
+	timer                               Time
+	jobLimit                            int
+	isTouched, isUnsettled, isSplitting bool
+	released, forgotten                 bool
+}
+
+// A simLayer stands for TLS: it withholds all input until its handshake ends, and then any part of a record.
+type simLayer struct {
+	recordSize, passed int
+	shaking, ended     bool
+}
+
+func (r *simReactor) accept(s script, socket simSocket, layer *simLayer) *simConn {
+	w := r.w
+	c := &simConn{w: w, reactor: r, script: s, socket: socket, layer: layer, timer: Never, jobLimit: w.config.Parallel}
+	r.conns, w.conns, c.lastMoved = append(r.conns, c), append(w.conns, c), w.now
+	if c.touch(); layer != nil {
+		c.Init(&r.env, w.now, min(r.env.ReadTimeout, 10*time.Second))
+	} else {
+		c.Init(&r.env, w.now, Never)
+		c.open()
+	}
+	return c
+}
+
+func (c *simConn) open() {
+	c.opened, c.drainDue = true, c.stopped
+	c.Open(c.w.now)
+}
+
+func (c *simConn) post(event Event) { c.reactor.mailbox.Push(simEvent{c, event}) }
+
+func (c *simConn) touch() {
+	if !c.isTouched {
+		c.isTouched = true
+		c.reactor.touched.Push(c)
+	}
+}
+
+func (c *simConn) unsettle() {
+	if !c.isUnsettled {
+		c.isUnsettled = true
+		c.reactor.unsettled.Push(c)
+	}
+}
+
+func (c *simConn) shaking() bool { return c.layer != nil && c.layer.shaking }
+
+func (c *simConn) layerRoom() int {
+	const mostBeforeHandshake = 32 << 10
+	if c.shaking() && c.Phase() <= Open {
+		return max(mostBeforeHandshake-c.socket.fed, 0)
+	}
+	return MaxRead
+}
+
+func (c *simConn) readBuffer(shared []byte) []byte {
+	shared = shared[:min(len(shared), c.ReadRoom())]
+	if c.layer != nil {
+		return shared[:min(len(shared), c.layerRoom())]
+	}
+	return c.ReadBuffer(shared)
+}
+
+func (c *simConn) received(data []byte) {
+	switch c.lastMoved = c.w.now; {
+	case c.layer == nil || c.shaking() && c.Phase() > Open:
+		c.receive(data, c.socket.fed)
+	case c.shaking():
+		c.Withhold(c.socket.fed, c.w.now)
+	default:
+		c.passRecords()
+	}
+}
+
+// receive gives the session the input that ends at the given offset.
+func (c *simConn) receive(data []byte, end int) {
+	if c.Phase() == Open {
+		c.cutoff = end
+	}
+	c.Receive(data, c.w.now)
+}
+
+func (c *simConn) passRecords() {
+	l, whole := c.layer, c.socket.fed
+	if whole < len(c.input) {
+		whole -= whole % l.recordSize
+	}
+	if whole > l.passed {
+		c.receive(slices.Clone(c.input[l.passed:whole]), whole)
+	}
+	if l.passed = whole; whole < c.socket.fed {
+		c.w.seen["withheld"]++
+	}
+	c.Withhold(c.socket.fed-whole, c.w.now)
+}
+
+func (c *simConn) endHandshake(err error) bool {
+	if !c.shaking() || c.Phase() != Opening {
+		return false
+	}
+	if c.touch(); err != nil {
+		c.EndInput(err)
+		return true
+	}
+	c.layer.shaking = false
+	c.open()
+	if c.passRecords(); c.layer.ended {
+		c.endInput(true)
+	}
+	return true
+}
+
+func (c *simConn) ended() {
+	if c.layer != nil {
+		c.layer.ended = true
+	}
+	if !c.shaking() || c.Phase() > Open || c.socket.fed == 0 {
+		c.endInput(c.layer != nil)
+	}
+}
+
+func (c *simConn) endInput(cut bool) {
+	c.sawEOF = true
+	c.ReceiveEOF(cut, c.w.now)
+}
+
+func (c *simConn) failed(err error) {
+	if c.Phase() == Opening || !errors.Is(err, syscall.EPIPE) && !c.env.OneWay {
+		c.w.seen["reset"]++
+		c.abort(err)
+		return
+	}
+	c.w.seen["deaf"]++
+	c.touch()
+	c.backlog.Change(Ended)
+	c.deaf, c.aborted = true, c.aborted || c.Phase() == Lingering
+	c.LosePeer(err)
+}
+
+func (c *simConn) abort(cause error) {
+	c.touch()
+	c.backlog.Change(Ended)
+	c.aborted = c.aborted || c.Phase() != Closed
+	c.Abort(cause)
+}
+
+func (c *simConn) stop(oneWayUntil Time) {
+	c.touch()
+	c.noteStop()
+	c.Stop(c.w.now, oneWayUntil)
+}
+
+func (c *simConn) flush() {
+	const writesPerTurn = 4
+	for range writesPerTurn {
+		if c.driver.sending || c.Phase() == Closed {
+			return
+		}
+		pieces := c.Output(make([][]byte, 0, pick(c.w, 1, 16, 16)))
+		if len(pieces) == 0 {
+			return
+		}
+		c.offer(pieces)
+	}
+	c.touch()
+}
+
+func (c *simConn) status() Status {
+	return c.Settle(c.w.now, c.driver.inputWaiting && c.layerRoom() > 0, c.jobLimit)
+}
+
+func (c *simConn) settle() {
+	r, now := c.reactor, c.w.now
+	if c.forgotten {
+		return
+	}
+	c.flush()
+	status := c.status()
+	if c.shaking() && c.Phase() > Open && c.layer.ended {
+		c.endInput(true)
+	}
+	if c.Phase() == Lingering && status.Deadline <= now {
+		c.tick()
+		status = c.status()
+	}
+	if !c.TakesPushes() {
+		c.backlog.Change(Ended)
+	}
+	if status.Runnable {
+		c.touch()
+	}
+	if c.Splittable() {
+		c.isSplitting, r.reviewDue = true, min(r.reviewDue, now+Slice)
+	}
+	c.checkBounds()
+	if c.timer = min(c.timer, status.Deadline); c.Phase() != Closed {
+		c.await(status)
+	} else if c.release(); c.Finished(true) {
+		c.forgotten = true
+		r.conns = slices.DeleteFunc(r.conns, func(other *simConn) bool { return other == c })
+	}
+}
+
+func (c *simConn) await(status Status) {
+	if k := &c.socket; status.Shut > k.shut {
+		k.shut, k.readable = status.Shut, k.readable || status.Shut == ShutBoth
+	}
+	if status.Wants != memory.WantNothing {
+		c.reactor.keeper.Wait(c, status.Wants)
+	}
+	c.driver.again = c.driver.inputWaiting && !status.Paused && c.layerRoom() > 0
+}
+
+func (c *simConn) queues() (q Queues) {
+	if c.released {
+		return q
+	}
+	if q.Undelivered = c.socket.undelivered(); c.layerRoom() > 0 {
+		q.Unread = c.socket.unread()
+	}
+	return q
+}
+
+func (c *simConn) tick() {
+	before := c.Phase()
+	c.Tick(c.w.now, c.queues())
+	c.checkTick(before)
+}
+
+func (c *simConn) release() {
+	if !c.released {
+		c.released, c.ending = true, c.Ending()
+		c.reactor.keeper.Forget(c)
+		c.checkRelease()
+	}
+}
+
+func (c *simConn) Resume(grant memory.Grant) {
+	if c.touch(); grant.Size > 0 {
+		c.w.noteGrant(grant)
+		c.Grant(grant, c.queues(), c.w.now)
+	}
+}
+
+func (c *simConn) Stalled() int { return c.Session.Stalled(c.w.now, c.queues) }
+
+func (c *simConn) Evict() {
+	c.w.seen["eviction"]++
+	c.abort(ErrMemoryLimit)
+}
