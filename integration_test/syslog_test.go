@@ -23,6 +23,7 @@ type syslogRecord struct {
 	Time, Received                         time.Time
 	Host, App, Facility, Severity, Message string
 	PID, MsgID, Data                       string
+	Truncated                              bool
 }
 
 // startSyslog listens with each transport.
