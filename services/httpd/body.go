@@ -7,8 +7,6 @@ import (
 	"net/http"
 	"sync"
 	"sync/atomic"
-
-	"github.com/hsha-go/hsha"
 )
 
 // maxDiscard is the most of a body that is read and thrown away to keep its connection, as in net/http.
@@ -17,18 +15,25 @@ const maxDiscard = 256 << 10
 // A body is a request's Body. Any goroutine may read it, and some do so after the handler has returned:
 // http.Transport, when a reverse proxy's backend answers early.
 type body struct {
-	stream *hsha.Reply // nil if the body came whole in its request's frame
+	ctx    *requestContext
 	closed atomic.Bool
 	unread atomic.Int64          // negative while the length is unknown
 	broken atomic.Pointer[error] // why the body could not be read to its end
 
 	reading sync.Mutex
-	content io.Reader // net/http's, which decodes chunks and fills in the request's Trailer
-	source  *source
+	source  source    // its stream is nil if the body came whole in its request's frame
+	chunks  io.Reader // for a chunked body: net/http's, which also fills in the request's Trailer
 
 	interim      sync.Mutex // keeps 1xx responses whole, and ahead of the final one
 	owesContinue bool
 }
+
+func (b *body) attach(request *http.Request) {
+	b.unread.Store(request.ContentLength)
+	request.Body = b
+}
+
+func (b *body) streams() bool { return b.source.stream != nil }
 
 func (b *body) Read(p []byte) (int, error) {
 	b.reading.Lock()
@@ -36,7 +41,7 @@ func (b *body) Read(p []byte) (int, error) {
 	if b.closed.Load() {
 		return 0, http.ErrBodyReadAfterClose
 	}
-	if b.stream != nil {
+	if b.streams() {
 		b.sendContinue()
 	}
 	return b.read(p)
@@ -52,13 +57,34 @@ func (b *body) read(p []byte) (int, error) {
 	if err := b.failure(); err != nil {
 		return 0, err
 	}
-	n, err := b.content.Read(p)
-	b.unread.Add(int64(-n))
+	n, err := b.decode(p)
 	if errors.Is(err, io.EOF) {
 		b.unread.Store(0)
 	} else if err != nil {
 		err = cmp.Or(b.source.err, err)
 		b.broken.Store(new(err))
+		b.ctx.end()
+	}
+	return n, err
+}
+
+func (b *body) decode(p []byte) (int, error) {
+	if b.chunks != nil {
+		return b.chunks.Read(p)
+	}
+	unread := b.unread.Load()
+	if unread == 0 {
+		return 0, io.EOF
+	}
+	if len(p) == 0 {
+		return 0, nil
+	}
+	n, err := b.source.Read(p[:min(int64(len(p)), unread)])
+	if b.unread.Add(int64(-n)) == 0 {
+		return n, io.EOF // With the last bytes, as in net/http.
+	}
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
 	}
 	return n, err
 }
@@ -75,7 +101,7 @@ func (b *body) sendContinue() {
 	defer b.interim.Unlock()
 	if b.owesContinue {
 		b.owesContinue = false
-		_, _ = b.stream.Write([]byte("HTTP/1.1 100 Continue\r\n\r\n")) // The read that follows fails too.
+		_, _ = b.source.stream.Write([]byte("HTTP/1.1 100 Continue\r\n\r\n")) // The read that follows fails too.
 	}
 }
 
@@ -88,7 +114,7 @@ func (b *body) withdrawContinue() (waiting bool) {
 }
 
 // settle disposes of what the handler left of a streamed body, and reports whether the connection is worth keeping.
-// If check is set it reads the remaining chunks, so that a bad one can still be answered.
+// If check is set it reads the remaining chunks, so that the response can announce a close.
 func (b *body) settle(check bool) (reusable bool) {
 	if b.withdrawContinue() {
 		return false
@@ -106,11 +132,10 @@ func (b *body) settle(check bool) (reusable bool) {
 // A streamed one keeps its source, in which a reader may be waiting until the reply is done.
 func (b *body) detach() {
 	b.closed.Store(true)
-	if b.stream == nil {
+	if !b.streams() {
 		b.reading.Lock()
 		defer b.reading.Unlock()
-		b.source.recycle()
-		b.source, b.content = nil, nil
+		b.source.frame = nil
 	}
 }
 

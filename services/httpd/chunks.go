@@ -51,7 +51,7 @@ func advanceChunkSize(data []byte, seen int) (next position, taken int, err erro
 	digits, extensions, _ := bytes.Cut(line, []byte(";"))
 	size, err := strconv.ParseUint(string(trimEnd(digits)), 16, 64)
 	switch {
-	case !endsWell || err != nil || size > maxLength || bytes.ContainsFunc(extensions, isControl):
+	case !endsWell || err != nil || size > maxLength || !consistsOf(extensions, valueByte):
 		return position{}, 0, errChunk
 	case size == 0:
 		return position{phase: atTrailers}, taken, nil
@@ -81,6 +81,3 @@ func measureTrailers(data []byte, seen int) (int, error) {
 	}
 	return 0, errTrailerSize
 }
-
-// isControl reports whether r may not appear in a field's value.
-func isControl(r rune) bool { return r < ' ' && r != '\t' || r == 0x7f }

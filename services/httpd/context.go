@@ -9,12 +9,12 @@ import (
 	"github.com/hsha-go/hsha"
 )
 
-// A requestContext ends with its job's context, or when the handler returns. Most handlers never ask,
-// so the context that does the work is made on first use.
+// A requestContext ends with its job's context, when the handler returns, or when a read or a write fails.
+// Most handlers never ask, so the context that does the work is made on first use.
 type requestContext struct {
-	job    context.Context
-	conn   *hsha.Conn
-	server *http.Server
+	job     context.Context
+	conn    *hsha.Conn
+	service *service
 
 	watched atomic.Pointer[cancelable]
 }
@@ -46,15 +46,17 @@ func (c *requestContext) Err() error { return c.watch().Err() }
 func (c *requestContext) Value(key any) any {
 	switch key {
 	case http.ServerContextKey:
-		return c.server
+		return &c.service.standIn
 	case http.LocalAddrContextKey:
 		return c.conn.LocalAddr()
 	}
 	if watched := c.watched.Load(); watched != nil {
 		// This is how package context finds the cause, and attaches a child without a goroutine.
-		return watched.ctx.Value(key)
+		if value := watched.ctx.Value(key); value != nil {
+			return value
+		}
 	}
-	return nil
+	return c.job.Value(key)
 }
 
 func (c *requestContext) watch() context.Context {

@@ -88,11 +88,13 @@ func randomScript(r *rand.Rand) string {
 	for range r.IntN(3) {
 		steps = append(steps, pick(r, "h=A:1", "h=A:2", "h=Content-Type:a/b", "omit=Content-Type", "omit=Date",
 			"h=Content-Encoding:br", "h=Trailer:Late", "h=Trailer:Prefixed:1", "h=Connection:close",
-			"h=Content-Length:100", "h=Transfer-Encoding:chunked", "h=Transfer-Encoding:identity"))
+			"h=Content-Length:100", "omit=Content-Length",
+			"h=Transfer-Encoding:chunked", "h=Transfer-Encoding:identity"))
 	}
 	for range r.IntN(5) {
 		size := strconv.Itoa(randomSize(r))
-		steps = append(steps, pick(r, "write="+size, "string="+size, "flush", "h=Late:1",
+		steps = append(steps, pick(r, "write="+size, "string="+size, "flush", "h=Late:1", "h=Trailer:Unannounced:1",
+
 			"status="+pick(r, "103", "200", "201", "204", "304", "404", "599")))
 	}
 	return strings.Join(steps, "&")
@@ -108,7 +110,8 @@ func randomRequest(r *rand.Rand) (method, request string) {
 	version := pick(r, "1.1", "1.1", "1.1", "1.0")
 	request = fmt.Sprintf("%s %s HTTP/%s\r\nhost: h\r\n", method, target, version)
 	request += pick(r, "", "", "", "Connection: keep-alive\r\n", "Connection: close\r\n")
-	request += pick(r, "", "x-a:  1 \r\nX-A:\r\n", "Pragma: no-cache\r\n", "Range: bytes=10-49\r\n",
+	request += pick(r, "", "x-a:  1 \r\nX-A:\r\n", "Pragma: no-cache\r\n", "Cookie: a\r\nCookie: b\r\n",
+		"Range: bytes=10-49\r\n",
 		"Range: bytes=-70000\r\n", "Range: bytes=999999-\r\n", "If-Modified-Since: Sat, 01 Jan 2022 00:00:00 GMT\r\n")
 	if method != "POST" && method != "PUT" {
 		return method, request + "\r\n"

@@ -8,8 +8,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/net/http/httpguts"
 )
 
 func appendStatusLine(dst []byte, http11 bool, status int) []byte {
@@ -33,7 +31,7 @@ func appendField(dst []byte, name, value string) []byte {
 	start := len(dst)
 	dst = append(dst, textproto.TrimString(value)...)
 	for i, c := range dst[start:] {
-		if isControl(rune(c)) {
+		if classes[c]&valueByte == 0 {
 			dst[start+i] = ' '
 		}
 	}
@@ -61,13 +59,15 @@ type field struct {
 func sortedFields(header http.Header, scratch []field) (fields []field, prefixed bool) {
 	fields = scratch
 	for name, values := range header {
-		if httpguts.ValidHeaderFieldName(name) {
+		if name != "" && consistsOf(name, tokenByte) {
 			fields = append(fields, field{name, values})
 		} else if strings.HasPrefix(name, http.TrailerPrefix) {
 			prefixed = true
 		}
 	}
-	slices.SortFunc(fields, func(a, b field) int { return strings.Compare(a.name, b.name) })
+	if len(fields) > 1 {
+		slices.SortFunc(fields, func(a, b field) int { return strings.Compare(a.name, b.name) })
+	}
 	return fields, prefixed
 }
 

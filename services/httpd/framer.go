@@ -6,10 +6,8 @@ import (
 	"github.com/hsha-go/hsha/codec"
 )
 
-const crlf = "\r\n"
-
-// framer cuts a connection's bytes into requests. A small body travels in its request's frame. Any other follows in
-// frames of its own, exactly as it arrived: the worker decodes the chunks.
+// framer cuts a connection's bytes into requests. A small body that has arrived with its head travels in the same
+// frame. Any other follows in frames of its own, exactly as it arrived: the worker decodes the chunks.
 type framer struct{}
 
 // A position is where in a request the undecoded input starts. It fits Input.Mark, so a connection needs no decoder.
@@ -21,9 +19,8 @@ type position struct {
 type phase uint8
 
 const (
-	atHead      phase = iota
-	atWholeBody       // still at the head, waiting until head and body are count bytes
-	inBody            // count bytes of a body of known length are to come
+	atHead phase = iota
+	inBody       // count bytes of a body of known length are to come
 	atChunkSize
 	inChunk // count bytes of the chunk's data are to come
 	atChunkEnd
@@ -41,19 +38,10 @@ func positionOf(mark int64) position {
 func (p position) mark() int64 { return p.count<<phaseBits | int64(p.phase) }
 
 func (framer) Decode(in *codec.Input) (codec.Frame, error) {
-	at := positionOf(in.Mark)
-	switch at.phase {
-	case atHead:
-		return decodeRequest(in)
-	case atWholeBody:
-		if int64(len(in.Data)) < at.count {
-			return codec.Frame{}, nil
-		}
-		in.Mark = 0
-		return frameRequest(in)
-	default:
+	if at := positionOf(in.Mark); at.phase != atHead {
 		return decodeBody(in, at)
 	}
+	return decodeRequest(in)
 }
 
 func (framer) Encode(dst, reply []byte, _ codec.Tag) ([]byte, error) {
@@ -92,18 +80,29 @@ func frameRequest(in *codec.Input) (codec.Frame, error) {
 	case head.chunked:
 		frame.Flags |= codec.More
 		in.Mark = position{phase: atChunkSize}.mark()
-	case head.streams(in.Max):
+	case head.streams(min(len(in.Data), in.Max)):
 		frame.Flags |= codec.More
 		in.Mark = position{inBody, head.length}.mark()
 	default:
 		frame.Size += int(head.length)
 	}
-	if frame.Size > len(in.Data) {
-		in.Mark = position{atWholeBody, int64(frame.Size)}.mark()
-		return codec.Frame{}, nil
+	if rest := in.Data[frame.Size:]; frame.Flags&codec.More == 0 && emptyLines(rest) < len(rest) {
+		in.Data[span(in.Data, tokenByte)] = followedMark
 	}
 	frame.End = frame.Size
 	return frame, nil
+}
+
+// followedMark replaces the space after the method of a request that has another behind it. A stop answers those too,
+// so it must not announce the close before the last.
+const followedMark = '\t'
+
+// takeFollowedMark reports whether the frame has the mark, and removes it.
+func takeFollowedMark(frame []byte) bool {
+	space := &frame[span(frame, tokenByte)]
+	followed := *space == followedMark
+	*space = ' '
+	return followed
 }
 
 // decodeBody makes one frame of as much of a streamed body as has arrived, so that tiny chunks do not each cost one.

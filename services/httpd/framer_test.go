@@ -2,6 +2,7 @@ package httpd
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"io"
 	"net/http"
@@ -15,8 +16,15 @@ import (
 // A framed request is a frame together with the frames of its body.
 type framed struct {
 	text     string
-	flags    codec.Flags
+	flags    codec.Flags // without More, which depends on how much of the body has arrived
 	complete bool
+}
+
+var errNoBody = errors.New("the framer streams a body that net/http's parser does not see")
+
+func hasBody(head []byte) bool {
+	request, err := http.ReadRequest(bufio.NewReader(bytes.NewReader(head)))
+	return err != nil || request.ContentLength != 0
 }
 
 // frameAll feeds input to the framer in pieces of the given size, and then ends it.
@@ -44,11 +52,18 @@ func frameAll(input string, piece, maxFrame int) (requests []framed, err error) 
 			continue
 		}
 		if len(requests) == 0 || requests[len(requests)-1].complete {
-			requests = append(requests, framed{flags: frame.Flags})
+			takeFollowedMark(in.Data)
+			if frame.Flags&codec.More != 0 && !hasBody(in.Data[:frame.End]) {
+				return requests, errNoBody
+			}
+			requests = append(requests, framed{flags: frame.Flags &^ codec.More})
 		}
 		last := &requests[len(requests)-1]
 		last.text += string(in.Data[frame.Start:frame.End])
 		last.complete = frame.Flags&codec.More == 0
+	}
+	if in.Mark != 0 {
+		return requests, codec.ErrTruncated
 	}
 	return requests, nil
 }
@@ -69,6 +84,7 @@ var accepted = map[string]struct {
 	"later minor":     {"GET / HTTP/1.2\r\nHost: h\r\n\r\n", 0},
 	"unsafe method":   {"DELETE / HTTP/1.1\r\nHost: h\r\n\r\n", codec.Exclusive},
 	"lowercase get":   {"get / HTTP/1.1\r\nHost: h\r\n\r\n", codec.Exclusive},
+	"CONNECT":         {"CONNECT h:443 HTTP/1.1\r\n\r\n", codec.Exclusive},
 	"close":           {get + "connection: x , CLOSE\r\n\r\n", codec.Last},
 	"not quite close": {get + "Connection: closed\r\n\r\n", 0},
 	"1.0":             {"GET / HTTP/1.0\r\n\r\n", codec.Last},
@@ -76,12 +92,12 @@ var accepted = map[string]struct {
 	"small body":      {post + "CONTENT-LENGTH:\t5 \r\n\r\nhe\n\no", codec.Exclusive},
 	"equal lengths":   {post + "Content-Length: 1\r\nContent-Length: 1\r\n\r\nx", codec.Exclusive},
 	"large body": {
-		post + "Content-Length: 100000\r\n\r\n" + strings.Repeat("x", 100000), codec.Exclusive | codec.More,
+		post + "Content-Length: 100000\r\n\r\n" + strings.Repeat("x", 100000), codec.Exclusive,
 	},
-	"expected body":  {post + "Expect: 100-continue\r\nContent-Length: 1\r\n\r\nx", codec.Exclusive | codec.More},
+	"expected body":  {post + "Expect: 100-continue\r\nContent-Length: 1\r\n\r\nx", codec.Exclusive},
 	"expect nothing": {post + "Expect: 100-continue\r\nContent-Length: 0\r\n\r\n", codec.Exclusive},
-	"chunks":         {postChunked + "A;a=b\r\n0\r\n\r\n56789\r\n01\r\nx\r\n0\r\n\r\n", codec.Exclusive | codec.More},
-	"trailers":       {postChunked + "0\r\nA: b\r\nC: d\r\n\r\n", codec.Exclusive | codec.More},
+	"chunks":         {postChunked + "A;a=b\r\n0\r\n\r\n56789\r\n01\r\nx\r\n0\r\n\r\n", codec.Exclusive},
+	"trailers":       {postChunked + "0\r\nA: b\r\nC: d\r\n\r\n", codec.Exclusive},
 }
 
 var refused = map[string]struct {
@@ -103,14 +119,15 @@ var refused = map[string]struct {
 	"no host, full URL":    {"GET http://h/ HTTP/1.1\r\n\r\n", errMissingHost},
 	"two hosts":            {get + "host: h\r\n\r\n", errHost},
 	"no version":           {"GET /\r\n\r\n", errRequestLine},
+	"tab after method":     {"GET\t/ HTTP/1.1\r\nHost: h\r\n\r\n", errRequestLine},
 	"leading space":        {" GET / HTTP/1.1\r\n\r\n", errRequestLine},
 	"TLS":                  {"\x16\x03\x01", errRequestLine},
 	"HTTP/9.9":             {"GET / HTTP/9.9\r\nHost: h\r\n\r\n", errVersion},
 	"HTTP/2":               {"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", errVersion},
-	"chunked in 1.0":       {"POST / HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", errNotChunked},
-	"chunked not last":     {post + "Transfer-Encoding: chunked, gzip\r\n\r\n", errNotChunked},
-	"chunked twice":        {post + "Transfer-Encoding: chunked\r\nTransfer-Encoding: chunked\r\n\r\n", errNotChunked},
-	"kelvin sign":          {post + "Transfer-Encoding: chun\u212aed\r\n\r\n", errNotChunked},
+	"chunked in 1.0":       {"POST / HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", errChunkedHTTP10},
+	"chunked not last":     {post + "Transfer-Encoding: chunked, gzip\r\n\r\n", errCoding},
+	"chunked twice":        {post + "Transfer-Encoding: chunked\r\nTransfer-Encoding: chunked\r\n\r\n", errCoding},
+	"kelvin sign":          {post + "Transfer-Encoding: chun\u212aed\r\n\r\n", errCoding},
 	"compressed":           {post + "Transfer-Encoding: gzip, chunked\r\n\r\n", errCoding},
 	"size not hex":         {postChunked + "0x1\r\nx\r\n0\r\n\r\n", errChunk},
 	"size missing":         {postChunked + "\r\n", errChunk},
@@ -153,12 +170,19 @@ func TestAmbiguousFramingIsRefusedHoweverItIsSplit(t *testing.T) {
 	}
 }
 
-func TestBodyThatDoesNotFitTheFrameIsStreamed(t *testing.T) {
+func TestBodyIsStreamedUnlessItHasArrivedAndFitsTheFrame(t *testing.T) {
 	request := post + "Content-Length: 30\r\n\r\n" + strings.Repeat("x", 30)
-	for maxFrame, want := range map[int]codec.Flags{len(request): 0, len(request) - 1: codec.More} {
-		got, err := frameAll(request, 1<<20, maxFrame)
-		if err != nil || !reflect.DeepEqual(got, []framed{{request, want | codec.Exclusive, true}}) {
-			t.Errorf("MaxFrame %d: got %+v, %v", maxFrame, got, err)
+	for _, c := range []struct {
+		arrived, maxFrame, size int
+		flags                   codec.Flags
+	}{
+		{len(request), len(request), len(request), codec.Exclusive},
+		{len(request), len(request) - 1, len(request) - 30, codec.Exclusive | codec.More},
+		{len(request) - 1, len(request), len(request) - 30, codec.Exclusive | codec.More},
+	} {
+		frame, err := framer{}.Decode(&codec.Input{Data: []byte(request[:c.arrived]), Max: c.maxFrame})
+		if err != nil || frame.Size != c.size || frame.Flags != c.flags {
+			t.Errorf("%+v: got %+v, %v", c, frame, err)
 		}
 	}
 }
@@ -175,7 +199,7 @@ func FuzzFramer(f *testing.F) {
 	f.Fuzz(func(t *testing.T, input string, piece, maxFrame uint8) {
 		whole, wholeErr := frameAll(input, len(input), int(maxFrame)+16)
 		split, splitErr := frameAll(input, int(piece)+1, int(maxFrame)+16)
-		if !errors.Is(splitErr, wholeErr) || !reflect.DeepEqual(whole, split) {
+		if errors.Is(splitErr, errNoBody) || !errors.Is(splitErr, wholeErr) || !reflect.DeepEqual(whole, split) {
 			t.Fatalf("whole: %+v, %v\nsplit: %+v, %v", whole, wholeErr, split, splitErr)
 		}
 		for _, r := range whole {
@@ -196,9 +220,6 @@ func checkAgainstParser(t *testing.T, r framed) {
 	}
 	if request.Close != (r.flags&codec.Last != 0) {
 		t.Errorf("%q: the parser says Close is %v", r.text, request.Close)
-	}
-	if request.ContentLength == 0 && r.flags&codec.More != 0 {
-		t.Errorf("%q: the parser sees no body", r.text)
 	}
 	if _, err := io.Copy(io.Discard, request.Body); errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Errorf("%q: the parser wants more", r.text)

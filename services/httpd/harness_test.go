@@ -3,10 +3,14 @@ package httpd
 import (
 	"bufio"
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -23,7 +27,11 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // serve runs h until the test ends, and then requires a clean stop, which a reply that is never done would prevent.
 func serve(t testing.TB, h http.HandlerFunc, settings ...func(*hsha.Server)) (address string) {
 	t.Helper()
-	server := NewServer(h)
+	return serveWith(t, NewServer(h), settings...)
+}
+
+func serveWith(t testing.TB, server *hsha.Server, settings ...func(*hsha.Server)) (address string) {
+	t.Helper()
 	server.Logger = zerolog.Nop()
 	for _, set := range settings {
 		set(server)
@@ -127,8 +135,50 @@ func (c *client) expectEOF() {
 
 func getPath(path string) string { return "GET " + path + " HTTP/1.1\r\nHost: h\r\n\r\n" }
 
-// echo answers with the request's path and body.
+// echo answers with the request's path and body, or not at all if it cannot read that.
 func echo(w http.ResponseWriter, r *http.Request) {
-	body, _ := io.ReadAll(r.Body)
-	_, _ = io.WriteString(w, r.URL.Path+string(body))
+	if body, err := io.ReadAll(r.Body); err == nil {
+		_, _ = io.WriteString(w, r.URL.Path+string(body))
+	}
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for end := time.Now().Add(patience); !holds(); time.Sleep(time.Millisecond) {
+		if time.Now().After(end) {
+			t.Fatalf("timed out waiting until %s", what)
+		}
+	}
+}
+
+// testTLS returns a server's configuration that offers h2 first, and a client that trusts it and prefers HTTP/2.
+func testTLS(t *testing.T) (*tls.Config, *http.Client) {
+	t.Helper()
+	certified := httptest.NewUnstartedServer(nil)
+	certified.EnableHTTP2 = true
+	certified.StartTLS()
+	t.Cleanup(certified.Close)
+	return &tls.Config{Certificates: certified.TLS.Certificates, NextProtos: []string{"h2", "http/1.1"}},
+		certified.Client()
+}
+
+// A logBook keeps what a server logs.
+type logBook struct {
+	mu    sync.Mutex
+	lines strings.Builder
+}
+
+func (l *logBook) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.lines.Write(p)
+}
+
+func (l *logBook) await(t *testing.T, text string) {
+	t.Helper()
+	eventually(t, "the log has "+text, func() bool {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		return strings.Contains(l.lines.String(), text)
+	})
 }

@@ -1,96 +1,79 @@
 // Package httpd serves an ordinary [http.Handler] over HTTP/1.1 and 1.0 on an [hsha.Server].
 //
 // The framer runs on the reactor. It finds where each request ends and refuses whatever could be framed in two ways.
-// Everything else runs on a worker: net/http's own parser reads the request, and one exchange carries it through the
-// handler. Nothing that a handler can reach is used again for another request.
+// Everything else runs on a worker, where one exchange carries the request through the handler. Nothing that a handler
+// can reach is used again for another request.
 package httpd
 
 import (
 	"context"
 	"net/http"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hsha-go/hsha"
 )
 
-// DefaultIdleTimeout is how long a server from [NewServer] keeps a connection that has no request under way.
-const DefaultIdleTimeout = 2 * time.Minute
-
 // NewServer returns a server that answers HTTP requests with h, or with [http.DefaultServeMux] if h is nil.
-// Its Codec, Handler, OnError and CancelAtEOF make the protocol; the other fields are the caller's to set,
-// except Inline, since HTTP handlers block.
-func NewServer(h http.Handler) *hsha.Server {
+// Its Codec, Handler, OnError, Prepare and CancelAtEOF make the protocol; the other fields are the caller's to set.
+//
+// Left at zero, Workers and Limits.RequestTimeout are off, as in net/http, and the idle and read timeouts are
+// [DefaultIdleTimeout].
+func NewServer(h http.Handler) *hsha.Server { return NewObservedServer(h, nil) }
+
+// NewObservedServer is [NewServer] with a function that learns the outcome of every request, also of those that reach
+// no handler. It is called from any goroutine, the reactor's too, so it must not block.
+func NewObservedServer(h http.Handler, observe func(Outcome)) *hsha.Server {
 	if h == nil {
 		h = http.DefaultServeMux
 	}
-	service := &service{standIn: http.Server{Handler: h}} //nolint:gosec // It never listens, so it needs no timeouts.
+	service := &service{standIn: http.Server{Handler: h}, observe: observe} //nolint:gosec // It never listens.
 	return &hsha.Server{
 		Codec:       framer{},
 		Handler:     service.answer,
-		OnError:     answerFailure,
+		OnError:     service.answerFailure,
+		Prepare:     service.prepare,
 		CancelAtEOF: true,
-		Limits:      hsha.Limits{IdleTimeout: DefaultIdleTimeout},
 	}
+}
+
+// An Outcome says how one request was answered.
+type Outcome struct {
+	Conn *hsha.Conn
+	// Request is as its handler left it, or nil if it was refused or shed.
+	Request *http.Request
+	// Status is 0 if the connection was closed in place of a response.
+	Status int
+	// Bytes is how much body the handler wrote.
+	Bytes int64
+	// Duration is the handler's time.
+	Duration time.Duration
+	// Aborted says that the response was not completed.
+	Aborted bool
 }
 
 type service struct {
-	// standIn holds the handler, and is the value of http.ServerContextKey. Without one, httputil.ReverseProxy does
-	// not abort when its backend fails, and half a response would pass for a whole one.
-	standIn http.Server
+	// standIn holds the handler, and is the value of http.ServerContextKey. Handlers register their shutdown callbacks
+	// there, and without it httputil.ReverseProxy would pass half a response for a whole one.
+	standIn  http.Server
+	observe  func(Outcome)
+	stopping atomic.Bool
 }
 
-// An exchange is one request and its response, in one allocation.
-type exchange struct {
-	ctx      requestContext
-	response response
-}
-
-func (s *service) answer(ctx context.Context, c *hsha.Conn, frame, reply []byte) (out []byte, err error) {
-	request, body, err := parseRequest(ctx, frame)
+// answer is the server's Handler.
+func (s *service) answer(job context.Context, c *hsha.Conn, frame, reply []byte) ([]byte, error) {
+	x := &exchange{ctx: requestContext{job: job, conn: c, service: s}}
+	followed := takeFollowedMark(frame)
+	request, body, err := x.storage.parse(frame)
 	if err != nil {
-		return refusalFor(err).appendResponse(reply), hsha.ErrClose
+		return s.refuse(c, err, reply), hsha.ErrClose
 	}
-	x := &exchange{ctx: requestContext{job: ctx, conn: c, server: &s.standIn}}
-	x.response.prepare(&x.ctx, request, body, reply)
-	*request = *request.WithContext(&x.ctx) // Written so, the copy stays on the stack.
-	request.RemoteAddr, request.TLS = remoteAddr(c), c.TLS()
-
-	defer func() {
-		x.release(request)
-		switch cause := recover(); cause {
-		case nil:
-		case http.ErrAbortHandler:
-			out, err = x.response.conclude(nil, hsha.ErrClose)
-		default:
-			panic(cause) // The server logs it, with the handler's stack, and calls answerFailure.
-		}
-	}()
-	// "OPTIONS *" asks about the server, not about a resource of the handler's.
-	if request.RequestURI != "*" || request.Method != http.MethodOptions {
-		s.standIn.Handler.ServeHTTP(&x.response, request)
-	}
-	x.ctx.end()
-	return x.response.finish()
+	x.response.prepare(&x.ctx, request, body, reply, followed)
+	return x.serve(request)
 }
 
-// release cuts off whatever the handler has kept from the worker's buffers, however the handler ended.
-func (x *exchange) release(request *http.Request) {
-	x.ctx.end()
-	x.response.detach()
-	if request.MultipartForm != nil {
-		_ = request.MultipartForm.RemoveAll()
+func (s *service) report(outcome Outcome) {
+	if s.observe != nil {
+		s.observe(outcome)
 	}
-}
-
-// peer keeps a connection's address as text, which takes several allocations to make.
-type peer struct {
-	once    sync.Once
-	address string
-}
-
-func remoteAddr(c *hsha.Conn) string {
-	p := hsha.State[peer](c)
-	p.once.Do(func() { p.address = c.RemoteAddr().String() })
-	return p.address
 }

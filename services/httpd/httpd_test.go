@@ -18,20 +18,20 @@ import (
 )
 
 func TestRefusalFollowsEarlierResponsesAndCloses(t *testing.T) {
-	for handlerName, handler := range map[string]http.HandlerFunc{
-		"reads the body":   echo,
-		"ignores the body": func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.URL.Path) },
-	} {
-		address := serve(t, handler, func(s *hsha.Server) { s.Limits.MaxFrame = testMax })
-		for name, c := range refused {
-			t.Run(handlerName+"/"+name, func(t *testing.T) {
-				client := dial(t, address).send(getPath("/first") + c.text)
-				must(t, client.CloseWrite())
-				client.expect(http.StatusOK, "/first")
-				client.expectRefusal(refusalFor(c.want))
-			})
-		}
+	address := serve(t, echo, func(s *hsha.Server) { s.Limits.MaxFrame = testMax })
+	for name, c := range refused {
+		t.Run(name, func(t *testing.T) {
+			client := dial(t, address).send(getPath("/first") + c.text)
+			must(t, client.CloseWrite())
+			client.expect(http.StatusOK, "/first")
+			client.expectRefusal(refusalFor(c.want))
+		})
 	}
+}
+
+func TestBadChunkIsRefusedThoughItsHandlerNeverLooks(t *testing.T) {
+	address := serve(t, func(http.ResponseWriter, *http.Request) {})
+	dial(t, address).send(postChunked + "oops\r\n" + getPath("/")).expectRefusal(errChunk)
 }
 
 func TestRequestAfterOneThatTheParserRefusesNeverRuns(t *testing.T) {
@@ -227,12 +227,11 @@ func TestDateFollowsTheClock(t *testing.T) {
 	}
 }
 
-func TestHijackAndPushAreNotSupported(t *testing.T) {
+func TestHijackIsNotSupported(t *testing.T) {
 	dial(t, serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		_, _, err := http.NewResponseController(w).Hijack()
-		pushErr := w.(http.Pusher).Push("/", nil)
-		_, _ = fmt.Fprint(w, errors.Is(err, http.ErrNotSupported), errors.Is(pushErr, http.ErrNotSupported))
-	})).send(getPath("/")).expect(http.StatusOK, "true true")
+		_, _ = fmt.Fprint(w, errors.Is(err, http.ErrNotSupported))
+	})).send(getPath("/")).expect(http.StatusOK, "true")
 }
 
 func TestRequestDescribesItsTLSConnection(t *testing.T) {

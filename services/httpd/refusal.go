@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 
 	"github.com/hsha-go/hsha"
 	"github.com/hsha-go/hsha/codec"
@@ -26,7 +27,7 @@ var (
 	errLength         = &refusal{http.StatusBadRequest, "malformed Content-Length"}
 	errLengthsDiffer  = &refusal{http.StatusBadRequest, "Content-Length headers differ"}
 	errLengthAndChunk = &refusal{http.StatusBadRequest, "both Content-Length and Transfer-Encoding"}
-	errNotChunked     = &refusal{http.StatusBadRequest, "Transfer-Encoding must end with chunked, once, in HTTP/1.1"}
+	errChunkedHTTP10  = &refusal{http.StatusBadRequest, "Transfer-Encoding needs HTTP/1.1"}
 	errChunk          = &refusal{http.StatusBadRequest, "malformed chunked body"}
 	errIncomplete     = &refusal{http.StatusBadRequest, "incomplete request"}
 	errTimeout        = &refusal{http.StatusRequestTimeout, "the request did not arrive in time"}
@@ -34,7 +35,7 @@ var (
 	errHeadTooLarge   = &refusal{http.StatusRequestHeaderFieldsTooLarge, "request head too large"}
 	errTooManyFields  = &refusal{http.StatusRequestHeaderFieldsTooLarge, "too many header fields"}
 	errTrailerSize    = &refusal{http.StatusRequestHeaderFieldsTooLarge, "trailers too large"}
-	errCoding         = &refusal{http.StatusNotImplemented, "unsupported transfer coding"}
+	errCoding         = &refusal{http.StatusNotImplemented, "the only transfer coding is chunked, once"}
 	errStopping       = &refusal{http.StatusServiceUnavailable, "the server is stopping"}
 	errVersion        = &refusal{http.StatusHTTPVersionNotSupported, "only HTTP/1.1 and HTTP/1.0 are served"}
 )
@@ -49,7 +50,7 @@ func refusalFor(err error) *refusal {
 	switch {
 	case errors.Is(err, codec.ErrTruncated), errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, net.ErrClosed):
 		return errIncomplete
-	case errors.Is(err, hsha.ErrReadTimeout):
+	case errors.Is(err, os.ErrDeadlineExceeded):
 		return errTimeout
 	case errors.Is(err, hsha.ErrServerClosed):
 		return errStopping
@@ -66,23 +67,40 @@ func (r *refusal) appendResponse(dst []byte) []byte {
 	return append(append(dst, crlf...), text...)
 }
 
+func (s *service) refuse(c *hsha.Conn, err error, reply []byte) []byte {
+	refusal := refusalFor(err)
+	s.report(Outcome{Conn: c, Status: refusal.status})
+	return refusal.appendResponse(reply)
+}
+
 // answerFailure is the server's OnError.
-func answerFailure(_ *hsha.Conn, err error, frame, reply []byte) (response []byte, stayOpen bool) {
+func (s *service) answerFailure(c *hsha.Conn, err error, frame, reply []byte) (response []byte, stayOpen bool) {
 	if len(frame) == 0 {
-		return refusalFor(err).appendResponse(reply), false
+		return s.refuse(c, err, reply), false
 	}
-	// The request was shed, or its handler panicked. The response has no body, so it also suits HEAD.
-	if errors.Is(err, hsha.ErrBusy) {
-		reply = appendField(appendStatusLine(reply, true, http.StatusServiceUnavailable), "Retry-After", "1")
-	} else {
-		reply = appendStatusLine(reply, true, http.StatusInternalServerError)
+	status := http.StatusInternalServerError
+	switch {
+	case errors.Is(err, hsha.ErrBusy):
+		status = http.StatusServiceUnavailable
+		s.report(Outcome{Conn: c, Status: status}) // The other failures had an exchange to report them.
+	case errors.Is(err, errRequestTimeout):
+		status = http.StatusServiceUnavailable
 	}
-	reply = appendContentLength(appendDate(reply), 0)
+	followed := takeFollowedMark(frame)
 	// A streamed body may be huge, or held back for a 100 Continue that will not come.
 	head, _ := scanHead(frame)
-	stayOpen = head.http11 && !head.closes() && !head.streams(len(frame))
-	if !stayOpen {
-		reply = appendField(reply, "Connection", "close")
+	stayOpen = head.http11 && !head.closes() && !head.streams(len(frame)) && (followed || !s.stopping.Load())
+	if reply = appendStatusLine(reply, true, status); errors.Is(err, hsha.ErrBusy) {
+		reply = appendField(reply, "Retry-After", "1")
 	}
-	return append(reply, crlf...), stayOpen
+	return endFailure(reply, stayOpen), stayOpen
+}
+
+// endFailure completes the response to a request that was shed or whose handler failed. With no body, it suits HEAD.
+func endFailure(head []byte, stayOpen bool) []byte {
+	head = appendContentLength(appendDate(head), 0)
+	if !stayOpen {
+		head = appendField(head, "Connection", "close")
+	}
+	return append(head, crlf...)
 }

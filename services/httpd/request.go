@@ -2,11 +2,10 @@ package httpd
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"io"
 	"net/http"
-	"strings"
+	"os"
 	"sync"
 
 	"golang.org/x/net/http/httpguts"
@@ -15,21 +14,11 @@ import (
 	"github.com/hsha-go/hsha/codec"
 )
 
-// A source feeds net/http's parser with a request's frame, and then with its streamed body.
+// A source gives the bytes of a request's frame, and then those of its streamed body.
 type source struct {
-	reader *bufio.Reader // reads from the source itself
 	frame  []byte
 	stream *hsha.Reply
 	err    error // the stream's, which net/http hides if it comes among the trailers
-}
-
-var sources = sync.Pool{New: func() any { return &source{reader: bufio.NewReaderSize(nil, maxChunkMetadata)} }}
-
-func openSource(frame []byte) *source {
-	s := sources.Get().(*source)
-	s.frame = frame
-	s.reader.Reset(s)
-	return s
 }
 
 func (s *source) Read(p []byte) (int, error) {
@@ -42,58 +31,63 @@ func (s *source) Read(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	n, err := s.stream.Read(p)
-	if errors.Is(err, codec.ErrTruncated) {
+	switch {
+	case errors.Is(err, io.EOF):
+		return n, err
+	case errors.Is(err, codec.ErrTruncated):
 		err = io.ErrUnexpectedEOF
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		err = os.ErrDeadlineExceeded // Bare, since handlers also assert that it is a net.Error.
 	}
-	if !errors.Is(err, io.EOF) {
-		s.err = err
-	}
+	s.err = err
 	return n, err
 }
 
-func (s *source) exhausted() bool { return len(s.frame) == 0 && s.reader.Buffered() == 0 }
-
-func (s *source) recycle() {
-	s.frame = nil
-	sources.Put(s)
+// parse reads a frame that the framer has passed. The body is nil if the request has none.
+func (s *requestStorage) parse(frame []byte) (*http.Request, *body, error) {
+	size := s.parseUsual(frame)
+	switch {
+	case size == 0:
+		return parseAny(frame)
+	case s.request.ContentLength == 0:
+		return &s.request, nil, nil
+	}
+	b := &body{source: source{frame: frame[size:]}}
+	b.attach(&s.request)
+	return &s.request, b, nil
 }
 
-// parseRequest reads a frame that the framer has passed. The body is nil if the request has none.
-func parseRequest(job context.Context, frame []byte) (*http.Request, *body, error) {
-	source := openSource(frame)
-	request, err := http.ReadRequest(source.reader)
-	var expectsContinue bool
-	if err != nil {
-		err = errHead
+var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, maxChunkMetadata) }}
+
+// parseAny leaves a request to net/http's parser.
+func parseAny(frame []byte) (*http.Request, *body, error) {
+	head, _ := scanHead(frame)
+	// The parser drops this field, and shows no trace of it if the target names a host.
+	if !httpguts.ValidHostHeader(string(head.host)) {
+		return nil, nil, errHost
+	}
+	b := &body{source: source{frame: frame[:head.size]}}
+	reader := readers.Get().(*bufio.Reader)
+	reader.Reset(&b.source)
+	request, err := http.ReadRequest(reader)
+	b.source.frame = frame[head.size:]
+	if err == nil && head.chunked {
+		b.chunks = request.Body // It keeps the reader.
 	} else {
-		expectsContinue, err = checkRequest(request)
+		reader.Reset(nil)
+		readers.Put(reader)
 	}
-	if err != nil || request.ContentLength == 0 {
-		source.recycle()
-		return request, nil, err
+	if err != nil {
+		return nil, nil, errHead
 	}
-	b := &body{content: request.Body, source: source}
-	b.unread.Store(request.ContentLength)
-	if source.exhausted() {
-		b.stream = hsha.Defer(job)
-		b.owesContinue = expectsContinue
-		source.frame, source.stream = nil, b.stream
+	expectation := request.Header.Get("Expect")
+	if expectation != "" && !httpguts.HeaderValuesContainsToken([]string{expectation}, "100-continue") {
+		return nil, nil, errExpectation
 	}
-	request.Body = b
+	if request.ContentLength == 0 {
+		return request, nil, nil
+	}
+	b.owesContinue = expectation != "" && head.http11
+	b.attach(request)
 	return request, b, nil
-}
-
-// checkRequest does what net/http's server does after its parser.
-func checkRequest(request *http.Request) (expectsContinue bool, err error) {
-	if !httpguts.ValidHostHeader(request.Host) {
-		return false, errHost
-	}
-	for _, expectation := range request.Header["Expect"] {
-		if strings.EqualFold(expectation, "100-continue") {
-			expectsContinue = request.ProtoAtLeast(1, 1)
-		} else if expectation != "" {
-			return false, errExpectation
-		}
-	}
-	return expectsContinue, nil
 }

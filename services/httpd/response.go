@@ -11,36 +11,53 @@ import (
 	"slices"
 	"strconv"
 	"sync"
-
-	"github.com/hsha-go/hsha"
+	"sync/atomic"
+	"time"
 )
 
-// maxHeldBody is the body size from which a response is streamed. A smaller one returns from the handler whole.
-const maxHeldBody = 32 << 10
+const (
+	// maxHeldBody is the body size from which a response is streamed. A smaller one returns from the handler whole.
+	maxHeldBody = 32 << 10
+	// streamBuffer is how much a streamed response gathers from small writes, and copyBuffer how much ReadFrom moves at
+	// a time. With its stack, they keep a stalled download near the 32 KiB that the server charges for it.
+	streamBuffer = 4 << 10
+	copyBuffer   = 16 << 10
+)
 
 var errFinished = errors.New("httpd: response used after its handler returned")
 
 // A response is a handler's http.ResponseWriter.
 type response struct {
 	ctx    *requestContext
-	body   *body       // the request's, or nil
-	stream *hsha.Reply // nil until something has to be sent or read before the handler returns
+	body   *body                  // the request's, or nil
+	stream atomic.Pointer[stream] // nil until it is needed
 	header http.Header
 
 	// out[:ready] is fit for the wire, and the rest is body that still needs its framing.
 	out   []byte
 	ready int
 
-	stage   stage
 	status  int
 	length  int64 // the declared Content-Length, or -1
 	written int64
 	err     error // why nothing more can be sent
 	stated  stated
 
+	stage            stage
+	framing          framing
 	http11, isHead   bool
-	chunked, closing bool
+	followed         bool // another request has arrived behind this one
+	closing, aborted bool
 }
+
+// A framing is how the client learns where the body ends.
+type framing uint8
+
+const (
+	byHead framing = iota // It gives a length, or allows no body.
+	byChunks
+	byClose
+)
 
 type stage uint8
 
@@ -51,12 +68,22 @@ const (
 	headClosed
 )
 
-func (w *response) prepare(ctx *requestContext, request *http.Request, body *body, out []byte) {
-	w.ctx, w.out, w.length = ctx, out, -1
+func (w *response) prepare(ctx *requestContext, request *http.Request, body *body, out []byte, followed bool) {
+	w.ctx, w.body, w.out, w.length, w.followed = ctx, body, out, -1, followed
 	w.http11, w.isHead, w.closing = request.ProtoAtLeast(1, 1), request.Method == http.MethodHead, request.Close
-	if body != nil {
-		w.body, w.stream = body, body.stream
+	if body == nil {
+		return
 	}
+	if body.ctx = ctx; len(body.source.frame) == 0 {
+		body.source.frame, body.source.stream = nil, w.needStream().open(ctx.job)
+	}
+}
+
+func (w *response) needStream() *stream {
+	if w.stream.Load() == nil {
+		w.stream.CompareAndSwap(nil, new(stream))
+	}
+	return w.stream.Load()
 }
 
 func (w *response) Header() http.Header {
@@ -84,7 +111,7 @@ func (w *response) Write(p []byte) (int, error) {
 	if err := w.admit(len(p)); err != nil {
 		return 0, err
 	}
-	if w.held()+len(p) < maxHeldBody {
+	if len(p) < w.room() {
 		w.out = append(w.out, p...)
 		return len(p), nil
 	}
@@ -99,29 +126,38 @@ func (w *response) WriteString(s string) (int, error) {
 	if err := w.admit(len(s)); err != nil {
 		return 0, err
 	}
-	for rest := s; rest != ""; {
-		piece := min(len(rest), maxHeldBody-w.held())
-		w.out, rest = append(w.out, rest[:piece]...), rest[piece:]
-		if w.held() < maxHeldBody {
-			break
-		}
-		if w.flush(nil); w.err != nil {
-			return 0, w.err
+	if len(s) < w.room() {
+		w.out = append(w.out, s...)
+		return len(s), nil
+	}
+	buffer := copyBuffers.Get().(*[copyBuffer]byte)
+	defer copyBuffers.Put(buffer)
+	for sent := 0; sent < len(s); sent += copyBuffer {
+		if w.flush(buffer[:copy(buffer[:], s[sent:])]); w.err != nil {
+			return sent, w.err
 		}
 	}
 	return len(s), nil
 }
 
-var copyBuffers = sync.Pool{New: func() any { return new([maxHeldBody]byte) }}
+var copyBuffers = sync.Pool{New: func() any { return new([copyBuffer]byte) }}
 
 // ReadFrom saves io.Copy a buffer for each response.
 func (w *response) ReadFrom(r io.Reader) (int64, error) {
-	buffer := copyBuffers.Get().(*[maxHeldBody]byte)
+	buffer := copyBuffers.Get().(*[copyBuffer]byte)
 	defer copyBuffers.Put(buffer)
 	return io.CopyBuffer(struct{ io.Writer }{w}, r, buffer[:])
 }
 
 func (w *response) held() int { return len(w.out) - w.ready }
+
+// room is how much more of the body may be held before it is sent.
+func (w *response) room() int {
+	if w.stage == headClosed || w.length >= maxHeldBody {
+		return streamBuffer - w.held()
+	}
+	return maxHeldBody - w.held()
+}
 
 // admit accounts for n more bytes of body, or says why they cannot be sent.
 func (w *response) admit(n int) error {
@@ -152,11 +188,25 @@ func (w *response) FlushError() error {
 // EnableFullDuplex has nothing to do: a handler may always read the request while it writes the response.
 func (*response) EnableFullDuplex() error { return nil }
 
+// SetReadDeadline bounds the wait for the request's body, in place of the server's ReadTimeout.
+func (w *response) SetReadDeadline(deadline time.Time) error {
+	if deadline.IsZero() {
+		deadline = time.Now().AddDate(100, 0, 0) // For a Reply, zero would bring ReadTimeout back.
+	}
+	if w.body != nil && w.body.streams() {
+		w.body.source.stream.SetReadDeadline(deadline)
+	}
+	return nil
+}
+
+// SetWriteDeadline aborts the response if any of it is written, or still waits for the client, after the deadline.
+func (w *response) SetWriteDeadline(deadline time.Time) error {
+	w.needStream().setWriteDeadline(deadline)
+	return nil
+}
+
 // Hijack fails, because only the reactor may touch a socket.
 func (*response) Hijack() (net.Conn, *bufio.ReadWriter, error) { return nil, nil, http.ErrNotSupported }
-
-// Push fails, because it needs HTTP/2.
-func (*response) Push(string, *http.PushOptions) error { return http.ErrNotSupported }
 
 // CloseNotify is deprecated in net/http, but frameworks still assert it without checking.
 func (w *response) CloseNotify() <-chan bool {
@@ -171,6 +221,10 @@ func (w *response) CloseNotify() <-chan bool {
 
 // flush sends what is held and then more, which is not copied here.
 func (w *response) flush(more []byte) {
+	if w.checkTime(); w.err != nil {
+		w.ctx.end()
+		return
+	}
 	if w.stage == headOpen {
 		if w.body != nil && w.body.withdrawContinue() {
 			w.closing = true
@@ -182,9 +236,11 @@ func (w *response) flush(more []byte) {
 	}
 	w.frameBody(len(more))
 	w.send(w.out)
+	if w.out = w.out[:0]; cap(w.out) > 2*streamBuffer {
+		w.out = nil // The wait for the client may be long.
+	}
 	w.send(more)
-	w.out = w.out[:0]
-	if w.chunked && len(more) > 0 {
+	if w.framing == byChunks && len(more) > 0 {
 		w.out = append(w.out, crlf...) // It can wait for the next flush.
 	}
 	w.ready = len(w.out)
@@ -196,7 +252,7 @@ func (w *response) frameBody(more int) {
 		w.out = w.out[:w.ready]
 	}
 	size := w.held() + more
-	if !w.chunked || size == 0 {
+	if w.framing != byChunks || size == 0 {
 		return
 	}
 	line := append(strconv.AppendInt(make([]byte, 0, 20), int64(size), 16), crlf...)
@@ -210,56 +266,8 @@ func (w *response) send(p []byte) {
 	if len(p) == 0 || w.err != nil {
 		return
 	}
-	if w.stream == nil {
-		w.stream = hsha.Defer(w.ctx.job)
-	}
-	_, w.err = w.stream.Write(p)
-}
-
-// finish completes the response once the handler has returned, and gives the job's result.
-func (w *response) finish() ([]byte, error) {
-	w.WriteHeader(http.StatusOK)
-	if w.err != nil {
-		return w.conclude(nil, hsha.ErrClose)
-	}
-	unsent := w.stage == headOpen
-	if w.body != nil && w.body.stream != nil && !w.body.settle(unsent) {
-		w.closing = true
-		if err := w.body.failure(); err != nil && unsent {
-			return w.conclude(refusalFor(err).appendResponse(w.out[:0]), hsha.ErrClose)
-		}
-	}
-	if w.hasBody() && w.length >= 0 && w.written != w.length {
-		w.closing = true // Nothing else tells the client that the rest is not coming.
-	}
-	if unsent {
-		w.measure()
-		w.closeHead(nil)
-	}
-	w.frameBody(0)
-	if w.chunked {
-		w.out = append(w.appendTrailers(append(w.out, "0\r\n"...)), crlf...)
-	}
-	if w.closing {
-		return w.conclude(w.out, hsha.ErrClose)
-	}
-	return w.conclude(w.out, nil)
-}
-
-// conclude hands the last bytes to the stream, if there is one, and returns what the job must.
-func (w *response) conclude(last []byte, err error) ([]byte, error) {
-	if w.stream != nil {
-		w.stream.Done(last, err)
-		return nil, err
-	}
-	return last, err
-}
-
-// detach gives up the worker's buffers.
-func (w *response) detach() {
-	w.out, w.ready, w.err = nil, 0, errFinished
-	if w.body != nil {
-		w.body.detach()
+	if _, w.err = w.needStream().open(w.ctx.job).Write(p); w.err != nil {
+		w.ctx.end()
 	}
 }
 

@@ -15,13 +15,16 @@ const usualFields = 12
 // sniffLength is how much of a body http.DetectContentType looks at.
 const sniffLength = 512
 
+// netHTTPHeldBody is the largest body to which net/http gives a length.
+const netHTTPHeldBody = 2 << 10
+
 // stated is what the handler's header said at WriteHeader, as far as the rest of the response depends on it.
 type stated struct {
 	connection string
 	coding     string // of Transfer-Encoding
 	trailers   string // the names that Trailer lists
 
-	hasTrailers, hasType, hasDate bool
+	hasLength, hasTrailers, hasType, hasDate bool
 }
 
 // openHead writes the handler's fields at once, which spares the copy of the header that net/http takes here.
@@ -46,8 +49,9 @@ func (w *response) noteField(f field) (verbatim bool) {
 	if len(f.values) > 0 {
 		first = f.values[0]
 	}
-	switch http.CanonicalHeaderKey(f.name) {
+	switch canonical(f.name) {
 	case "Content-Length":
+		w.stated.hasLength = true // Even with no value, which asks for none to be sent.
 		if length, err := strconv.ParseInt(first, 10, 64); err == nil && length >= 0 {
 			w.length = length
 		}
@@ -76,9 +80,16 @@ func (w *response) noteField(f field) (verbatim bool) {
 // measure gives a length to a response that is complete before any of it was sent. An empty answer to HEAD gets none,
 // since its handler may have skipped the body.
 func (w *response) measure() {
-	if w.length < 0 && !w.stated.hasTrailers && w.stated.coding == "" && (!w.isHead || w.written > 0) {
-		w.length = w.written
+	if w.stated.hasLength || w.stated.hasTrailers || w.stated.coding != "" || w.isHead && w.written == 0 {
+		return
 	}
+	if w.written > netHTTPHeldBody {
+		// Here net/http has begun to send chunks, so its handlers may add trailers that they never announced.
+		if _, prefixed := sortedFields(w.header, make([]field, 0, usualFields)); prefixed {
+			return
+		}
+	}
+	w.length = w.written
 }
 
 // closeHead chooses the body's framing and ends the head. The body starts with what is held, and then more.
@@ -98,14 +109,15 @@ func (w *response) closeHead(more []byte) {
 		tail = appendContentLength(tail, w.length)
 	case !w.hasBody():
 	case w.http11 && w.stated.coding != "identity":
-		w.chunked = true
+		w.framing = byChunks
 		if coding := strings.TrimRight(strings.TrimSuffix(w.stated.coding, "chunked"), ", "); coding != "" {
 			tail = appendField(tail, "Transfer-Encoding", coding)
 		}
 		tail = append(tail, "Transfer-Encoding: chunked\r\n"...)
 	default:
-		w.closing = true // Only the close can end this body.
+		w.framing, w.closing = byClose, true
 	}
+	w.closing = w.closing || !w.followed && w.ctx.service.stopping.Load()
 	if connection := w.connectionField(); connection != "" {
 		tail = appendField(tail, "Connection", connection)
 	}

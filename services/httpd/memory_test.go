@@ -1,0 +1,61 @@
+package httpd
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/hsha-go/hsha"
+)
+
+// BenchmarkWaiting measures the heap and stack that a waiting request holds beside what the server buffers for it.
+// Its client's connection is counted too.
+func BenchmarkWaiting(b *testing.B) {
+	const count = 500
+	for name, request := range map[string]string{
+		"poll":           getPath("/poll"),
+		"events":         getPath("/events"),
+		"upload":         post + "Content-Length: 1000000\r\n\r\n" + text(50000),
+		"chunked upload": postChunked + "fffff\r\n" + text(50000),
+		"download":       getPath("/download"),
+	} {
+		b.Run(name, func(b *testing.B) {
+			var server *hsha.Server
+			address := serve(b, wait, func(s *hsha.Server) { server, s.Limits.MaxPending = s, 16<<10 })
+			before := liveBytes()
+			for range count {
+				client := dial(b, address).send(request)
+				client.reader = nil
+				must(b, client.SetReadBuffer(4<<10))
+			}
+			time.Sleep(2 * time.Second)
+			b.ReportMetric(float64(liveBytes()-before)/count, "live-B/request")
+			b.ReportMetric(float64(server.Stats().Buffered)/count, "charged-B/request")
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
+
+func wait(w http.ResponseWriter, r *http.Request) {
+	switch r.URL.Path {
+	case "/download":
+		_, _ = io.Copy(w, zeros{})
+	case "/events":
+		_, _ = fmt.Fprint(w, "data: 1\n\n")
+		w.(http.Flusher).Flush()
+	default:
+		_, _ = io.Copy(io.Discard, r.Body)
+	}
+	<-r.Context().Done()
+}
+
+func liveBytes() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.GC() // The second empties the pools.
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc + stats.StackInuse)
+}

@@ -1,0 +1,83 @@
+package httpd
+
+import (
+	"crypto/tls"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/hsha-go/hsha"
+)
+
+func TestDefaultsSurviveAssigningLimits(t *testing.T) {
+	server := NewServer(nil)
+	server.Limits = hsha.Limits{MaxFrame: testMax, WriteTimeout: time.Hour}
+	must(t, server.Start())
+	defer func() { must(t, server.Shutdown(t.Context())) }()
+	want := hsha.Limits{
+		MaxFrame: testMax, RequestTimeout: hsha.Off, IdleTimeout: 2 * time.Minute, ReadTimeout: 2 * time.Minute,
+		WriteTimeout: time.Hour,
+	}
+	if server.Limits != want || server.Workers != hsha.Off {
+		t.Errorf("got %+v and %d workers", server.Limits, server.Workers)
+	}
+}
+
+func TestInlineIsRefused(t *testing.T) {
+	server := NewServer(nil)
+	server.Inline = true
+	defer func() { must(t, server.Shutdown(t.Context())) }()
+	if err := server.Start(); err == nil || !strings.Contains(err.Error(), "Inline") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestOfferingH2DoesNoHarm(t *testing.T) {
+	config, client := testTLS(t)
+	alone := config.Clone()
+	alone.NextProtos = []string{"h2"}
+	for name, given := range map[string]*tls.Config{
+		"first":      config,
+		"alone":      alone,
+		"per client": {GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return config, nil }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			defer client.CloseIdleConnections()
+			response, err := client.Get("https://" + serve(t, echo, func(s *hsha.Server) { s.TLS = given }))
+			must(t, err)
+			defer response.Body.Close()
+			if body, err := io.ReadAll(response.Body); string(body) != "/" || err != nil {
+				t.Errorf("got %q, %v", body, err)
+			}
+		})
+	}
+	if !slices.Equal(config.NextProtos, []string{"h2", "http/1.1"}) {
+		t.Errorf("the caller's protocols became %q", config.NextProtos)
+	}
+}
+
+func TestStopAnswersAWholePipelineAndAnnouncesTheCloseLast(t *testing.T) {
+	var server *hsha.Server
+	started, hooked := make(chan struct{}), make(chan struct{})
+	client := dial(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/a" {
+			close(started)
+			<-hooked
+		}
+		echo(w, r)
+	}, func(s *hsha.Server) { server, s.OnShutdown = s, func() { close(hooked) } }))
+	client.send(getPath("/a") + getPath("/b") + getPath("/c") + "\r\n")
+	await(t, started)
+	stopped := make(chan error, 1)
+	go func() { stopped <- server.Shutdown(t.Context()) }()
+	for _, path := range []string{"/a", "/b", "/c"} {
+		if closes := client.expect(http.StatusOK, path).Close; closes != (path == "/c") {
+			t.Errorf("%s: Close is %v", path, closes)
+		}
+	}
+	client.expectEOF()
+	must(t, await(t, stopped))
+}
