@@ -2,12 +2,15 @@ package integration
 
 import (
 	"crypto/rand"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -90,4 +93,78 @@ func TestHTTPHeadPastMaxFrameGets431(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 	s.stop()
+}
+
+func TestHTTPFolderKeepsItsDotFiles(t *testing.T) {
+	root := t.TempDir()
+	check(t, os.WriteFile(filepath.Join(root, ".env"), []byte("secret"), 0o600))
+	s := startServer(t, "http", "-root", root)
+	if status, body := s.get(s.addr, "/.env"); status != http.StatusNotFound {
+		t.Errorf("got %d %q", status, body)
+	}
+	if _, listing := s.get(s.addr, "/"); strings.Contains(listing, ".env") {
+		t.Errorf("got %q", listing)
+	}
+	s.stop()
+}
+
+func TestHTTPAccessLogAndStatusCounts(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "access.log")
+	s := startServer(t, "http", "-access-log", path, "-admin", "127.0.0.1:0")
+	const agent = "a \"quoted\"\tagent"
+	exchange(t, s.addr, "GET /calc?x=6&op=*&y=7 HTTP/1.1\r\nHost: h\r\nUser-Agent: "+agent+"\r\n\r\n"+
+		"GET /missing HTTP/1.1\r\nHost: h\r\n\r\n")
+	eventually(t, "both are logged", func() bool { return len(readAccessLog(t, path)) == 2 })
+	check(t, os.Rename(path, path+".1"))
+	s.signal(syscall.SIGHUP)
+	eventually(t, "the log is reopened", func() bool { _, err := os.Stat(path); return err == nil })
+	exchange(t, s.addr, "GET / HTTP/1.1\r\n\r\n")
+	for code, want := range map[string]int{"200": 1, "400": 1, "404": 1, "500": 0} {
+		s.awaitMetric(`hsha_http_responses_total{code="`+code+`"}`, want)
+	}
+	s.stop()
+	want := []accessLine{
+		{"GET", "/calc?x=6&op=*&y=7", agent, http.StatusOK, len(fortyTwo)},
+		{"GET", "/missing", "", http.StatusNotFound, len("404 page not found\n")},
+	}
+	if got := readAccessLog(t, path+".1"); !slices.Equal(got, want) {
+		t.Errorf("before the rotation: %+v", got)
+	}
+	if got := readAccessLog(t, path); !slices.Equal(got, []accessLine{{Status: http.StatusBadRequest}}) {
+		t.Errorf("after the rotation: %+v", got)
+	}
+}
+
+func TestHTTPProcessesShareStandardOutputForTheAccessLog(t *testing.T) {
+	const connections, depth = 8, 200
+	s := startServer(t, "http", "-access-log", "-", "-processes", "2")
+	for range connections {
+		exchange(t, s.addr, strings.Repeat("GET /missing HTTP/1.1\r\nHost: h\r\n\r\n", depth))
+	}
+	s.stop()
+	if got := parseAccessLog(t, s.stdout.String()); len(got) != connections*depth {
+		t.Errorf("got %d lines", len(got))
+	}
+}
+
+type accessLine struct {
+	Method, Target, Agent string
+	Status, Bytes         int
+}
+
+func readAccessLog(t *testing.T, path string) []accessLine {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	check(t, err)
+	return parseAccessLog(t, string(content))
+}
+
+func parseAccessLog(t *testing.T, content string) (lines []accessLine) {
+	t.Helper()
+	for text := range strings.Lines(content) {
+		var line accessLine
+		check(t, json.Unmarshal([]byte(text), &line))
+		lines = append(lines, line)
+	}
+	return lines
 }

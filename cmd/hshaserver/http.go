@@ -2,10 +2,15 @@ package main
 
 import (
 	"flag"
+	"net/http"
+	"strconv"
+	"sync/atomic"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 
 	"github.com/hsha-go/hsha/services/httpd"
+	"github.com/hsha-go/hsha/services/httpd/accesslog"
 	"github.com/hsha-go/hsha/services/httpd/site"
 )
 
@@ -16,14 +21,51 @@ var httpService = service{
 	noInline:    "HTTP handlers block, on files and on streamed bodies",
 	define: func(flags *flag.FlagSet) opener {
 		root := flags.String("root", "", "serve the files in this `directory`")
-		return func(zerolog.Logger) (*instance, error) {
-			handler, err := site.New(*root)
-			if err != nil {
-				return nil, usagef("-root: %w", err)
-			}
-			web := serving(httpd.NewServer(handler))
-			web.filePerConn = *root != ""
-			return web, nil
-		}
+		accessLog := flags.String("access-log", "",
+			"append a JSON line for each request to this `file`, which SIGHUP reopens; - is standard output")
+		return func(log zerolog.Logger) (*instance, error) { return openHTTP(*root, *accessLog, log) }
 	},
+}
+
+func openHTTP(root, accessLogPath string, log zerolog.Logger) (*instance, error) {
+	handler, err := site.New(root)
+	if err != nil {
+		return nil, usagef("-root: %w", err)
+	}
+	var access *accesslog.Log
+	if accessLogPath != "" {
+		if access, err = accesslog.Open(accessLogPath, log); err != nil {
+			return nil, usagef("-access-log: %w", err)
+		}
+	}
+	var counts statusCounts
+	web := serving(httpd.NewObservedServer(handler, func(outcome httpd.Outcome) {
+		if counts[outcome.Status].Add(1); access != nil {
+			access.Add(outcome)
+		}
+	}))
+	web.filePerConn = root != ""
+	web.metrics = []prometheus.Collector{prometheus.CollectorFunc(counts.collect)}
+	if access != nil {
+		web.reload, web.close = access.Reopen, access.Close
+	}
+	return web, nil
+}
+
+// statusCounts is indexed by status, which has three digits.
+type statusCounts [1000]atomic.Uint64
+
+var responsesMetric = prometheus.NewDesc("hsha_http_responses_total",
+	"HTTP responses by status; 0 is a connection closed in place of one.", []string{"code"}, nil)
+
+func (c *statusCounts) collect(metrics chan<- prometheus.Metric) {
+	for status := range c {
+		// A series that appears only with its first failure would hide that one from rate().
+		always := status == http.StatusOK || status == http.StatusInternalServerError ||
+			status == http.StatusServiceUnavailable
+		if count := c[status].Load(); count > 0 || always {
+			metrics <- prometheus.MustNewConstMetric(responsesMetric, prometheus.CounterValue, float64(count),
+				strconv.Itoa(status))
+		}
+	}
 }
