@@ -6,6 +6,9 @@ import "time"
 // for more from a one-way peer. Its client cannot tell our close from a lost request.
 const stopGrace = 250 * time.Millisecond
 
+// openingSteps is how many times a new connection gets stopGrace: a handshake takes round trips.
+const openingSteps = 4
+
 // A stop is a session's part in stopping the server.
 type stop struct {
 	// It began at since, and reads on no later than until.
@@ -48,10 +51,18 @@ func (s *Session) stopDeadline() Time {
 		return st.until
 	case s.env.OneWay && s.phase == Open:
 		return min(max(w.reading.last, st.since)+stopGrace, st.until)
-	case !s.heard || s.phase == Opening || w.input.midFrame():
+	case s.awaitsFirstRequest():
+		return min(s.active+stopGrace, st.since+openingSteps*stopGrace)
+	case w.input.midFrame():
 		return min(s.active+stopGrace, st.until)
 	}
 	return st.since
+}
+
+// awaitsFirstRequest holds also after a PROXY header or a handshake, which ask for nothing.
+func (s *Session) awaitsFirstRequest() bool {
+	running, _ := s.work.schedule.unfinished()
+	return !s.history.replySize.Measured() && running == 0 && s.work.queue.empty()
 }
 
 // patient reports whether unread input may put off a deadline. It may not keep a stop chasing a stream of requests.
@@ -64,7 +75,7 @@ func (s *Session) patient(now Time) bool {
 	if s.env.OneWay {
 		return now < st.until
 	}
-	return w.reading.last <= st.since
+	return w.reading.last <= st.since || s.awaitsFirstRequest()
 }
 
 func (s *Session) tickStop(now Time, kernel Queues) {

@@ -1,0 +1,35 @@
+package session
+
+import (
+	"testing"
+	"time"
+
+	"github.com/hsha-go/hsha/codec"
+	"github.com/hsha-go/hsha/internal/guard"
+	"github.com/hsha-go/hsha/internal/memory"
+)
+
+func TestAStopReadsANewConnectionsRequestHoweverLateItLooks(t *testing.T) {
+	for _, handshake := range []bool{false, true} {
+		var s Session
+		s.Init(&Env{
+			Config: Config{
+				Codec: codec.Lines(), MaxFrame: 100, MaxPending: 1 << 20, Parallel: 1,
+				MaxQueueWait: Never, RequestTimeout: Never, IdleTimeout: Never, ReadTimeout: Never, WriteTimeout: Never,
+			},
+			Account: &memory.Account{Budget: memory.NewBudget(1 << 20)}, Guard: new(guard.Guard),
+		}, 1, Never)
+		if s.Stop(2, 0); handshake {
+			s.Withhold(0, 3)
+		}
+		s.Open(3)
+		const request, late = "first\n", time.Hour
+		s.Tick(late, Queues{Unread: len(request)})
+		if s.Receive([]byte(request), late); s.Load().Requests != 1 {
+			t.Errorf("with a handshake: %v: the request was discarded in phase %d", handshake, s.Phase())
+		}
+		if s.Tick(late+time.Second, Queues{Unread: len(request)}); s.Phase() == Open {
+			t.Error("the stop chases further requests")
+		}
+	}
+}
