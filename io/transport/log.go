@@ -119,9 +119,13 @@ func (l *logger) requestFailed(c *workers.Conn, err error, closes bool) {
 	} else if errors.Is(err, session.ErrBusy) {
 		l.busy.Add(1)
 	}
-	// A request that fails because its peer has left is no news.
-	closes = closes && !errors.Is(err, context.Canceled) && !errors.Is(err, net.ErrClosed)
-	l.write(withError(l.warnIf(closes || timedOut, &l.failures), err), c, "request failed")
+	l.write(withError(l.warnIf(closes && !followsClose(c, err) || timedOut, &l.failures), err), c, "request failed")
+}
+
+// followsClose reports a failure that is no news. On an open connection, the same errors are the handler's own.
+func followsClose(c *workers.Conn, err error) bool {
+	return (errors.Is(err, context.Canceled) || errors.Is(err, net.ErrClosed)) &&
+		(c.Backlog().Flow() == session.Ended || c.Context().Err() != nil)
 }
 
 func (l *logger) panicked(c *workers.Conn, err *session.PanicError) {
