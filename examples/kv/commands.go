@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/hsha-go/hsha"
+	"github.com/hsha-go/hsha/examples/resp"
 )
 
 // A database is shared by all handlers. As in Redis, its commands run one at a time, and its size has no limit.
@@ -60,7 +61,7 @@ var commands = map[string]command{
 }
 
 func (db *database) handle(_ context.Context, conn *hsha.Conn, request, reply []byte) ([]byte, error) {
-	words, err := appendWords(make([][]byte, 0, 3), request)
+	words, err := resp.AppendWords(make([][]byte, 0, 3), request)
 	if len(words) == 0 {
 		return nil, err
 	}
@@ -69,7 +70,7 @@ func (db *database) handle(_ context.Context, conn *hsha.Conn, request, reply []
 	cmd, known := commands[string(bytes.ToLower(name))]
 	switch {
 	case !known:
-		return nil, fmt.Errorf("unknown command %.32q", name) // quoted, or a line break in it would forge a reply
+		return nil, fmt.Errorf("unknown command %.32q", name)
 	case len(args) < cmd.minArgs || len(args) > cmd.maxArgs:
 		return nil, fmt.Errorf("wrong number of arguments for %q", name)
 	case len(db.password) > 0 && !c.authenticated && !cmd.beforeAuth:
@@ -91,33 +92,33 @@ func (db *database) auth(c *client, args [][]byte, reply []byte) ([]byte, error)
 		return append(reply, "-WRONGPASS invalid username-password pair\r\n"...), nil
 	}
 	c.authenticated = true
-	return append(reply, okReply...), nil
+	return append(reply, resp.OK...), nil
 }
 
 func (*database) quit(_ *client, _ [][]byte, reply []byte) ([]byte, error) {
-	return append(reply, okReply...), hsha.ErrClose
+	return append(reply, resp.OK...), hsha.ErrClose
 }
 
 func (*database) ping(c *client, args [][]byte, reply []byte) ([]byte, error) {
 	switch {
 	case len(c.channels) > 0:
-		return appendString(appendString(appendNumber(reply, '*', 2), "pong"), bytes.Join(args, nil)), nil
+		return resp.AppendString(resp.AppendString(resp.AppendNumber(reply, '*', 2), "pong"), bytes.Join(args, nil)), nil
 	case len(args) > 0:
-		return appendString(reply, args[0]), nil
+		return resp.AppendString(reply, args[0]), nil
 	}
 	return append(reply, "+PONG\r\n"...), nil
 }
 
 func (db *database) get(_ *client, args [][]byte, reply []byte) ([]byte, error) {
 	if value, ok := db.values[string(args[0])]; ok {
-		return appendString(reply, value), nil
+		return resp.AppendString(reply, value), nil
 	}
-	return append(reply, nilReply...), nil
+	return append(reply, resp.Nil...), nil
 }
 
 func (db *database) set(_ *client, args [][]byte, reply []byte) ([]byte, error) {
 	db.values[string(args[0])] = string(args[1]) // copies, as the request is ours only until we return
-	return append(reply, okReply...), nil
+	return append(reply, resp.OK...), nil
 }
 
 func (db *database) del(_ *client, keys [][]byte, reply []byte) ([]byte, error) {
@@ -125,7 +126,7 @@ func (db *database) del(_ *client, keys [][]byte, reply []byte) ([]byte, error) 
 	for _, key := range keys {
 		delete(db.values, string(key))
 	}
-	return appendNumber(reply, ':', int64(before-len(db.values))), nil
+	return resp.AppendNumber(reply, ':', int64(before-len(db.values))), nil
 }
 
 func (db *database) incr(_ *client, args [][]byte, reply []byte) ([]byte, error) {
@@ -135,5 +136,5 @@ func (db *database) incr(_ *client, args [][]byte, reply []byte) ([]byte, error)
 		return nil, errors.New("value is not an integer or out of range")
 	}
 	db.values[string(args[0])] = strconv.FormatInt(n+1, 10)
-	return appendNumber(reply, ':', n+1), nil
+	return resp.AppendNumber(reply, ':', n+1), nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/hsha-go/hsha/examples/resp"
 	"github.com/hsha-go/hsha/hshatest"
 )
 
@@ -49,7 +50,7 @@ var conversations = map[string]struct{ send, want string }{
 	"overflow":    {"SET n 9223372036854775807\nINCR n\n", "+OK\r\n" + notInteger},
 	"unknown":     {array("x\r\n+OK") + "PING\n", `-ERR unknown command "x\r\n+OK"` + "\r\n+PONG\r\n"},
 	"arity":       {"GET\nPING\n", "-ERR wrong number of arguments for \"GET\"\r\n+PONG\r\n"},
-	"quotes":      {"SET k \"v\"\nGET k\n", "-ERR " + errQuotes.Error() + "\r\n$-1\r\n"},
+	"quotes":      {"SET k \"v\"\nGET k\n", "-ERR " + resp.ErrQuotes.Error() + "\r\n$-1\r\n"},
 	"not a bulk":  {"PING\n*1\r\n:1\r\nPING\n", "+PONG\r\n" + badFraming},
 	"negative":    {"*1\r\n$-1\r\nPING\n", badFraming},
 	"bad length":  {"*1\r\n$3\r\nPING\r\nPING\n", badFraming},
@@ -59,7 +60,7 @@ var conversations = map[string]struct{ send, want string }{
 	"no channels": {"UNSUBSCRIBE\n", "*3\r\n$11\r\nunsubscribe\r\n$-1\r\n:0\r\n"},
 	"resume": {
 		"SUBSCRIBE a\nUNSUBSCRIBE\nGET k\n",
-		confirmation("subscribe", "a", 1) + confirmation("unsubscribe", "a", 0) + nilReply,
+		confirmation("subscribe", "a", 1) + confirmation("unsubscribe", "a", 0) + resp.Nil,
 	},
 }
 
@@ -85,18 +86,18 @@ func TestRepliesDoNotDependOnHowTheInputIsSplit(t *testing.T) {
 func TestAWritePipelinedAfterQuitNeverRuns(t *testing.T) {
 	hshatest.Run(t, newServer(""), func(t *testing.T, h *hshatest.Harness) {
 		c := h.Dial()
-		if ask(t, c, "QUIT\r\nSET k v\r\n", okReply); !c.Closed() {
+		if ask(t, c, "QUIT\r\nSET k v\r\n", resp.OK); !c.Closed() {
 			t.Error("still open")
 		}
-		ask(t, h.Dial(), "GET k\r\n", nilReply)
+		ask(t, h.Dial(), "GET k\r\n", resp.Nil)
 	})
 }
 
 func TestEachConnectionMustAuthenticate(t *testing.T) {
 	const noAuth, wrong = "-NOAUTH Authentication required.\r\n", "-WRONGPASS invalid username-password pair\r\n"
 	hshatest.Run(t, newServer("secret"), func(t *testing.T, h *hshatest.Harness) {
-		ask(t, h.Dial(), "AUTH secre\nAUTH root secret\nSET k v\nAUTH secret\nGET k\n", wrong+wrong+noAuth+okReply+nilReply)
-		ask(t, h.Dial(), "SUBSCRIBE a\nAUTH default secret\n", noAuth+okReply)
+		ask(t, h.Dial(), "AUTH secre\nAUTH root secret\nSET k v\nAUTH secret\nGET k\n", wrong+wrong+noAuth+resp.OK+resp.Nil)
+		ask(t, h.Dial(), "SUBSCRIBE a\nAUTH default secret\n", noAuth+resp.OK)
 	})
 }
 

@@ -1,5 +1,5 @@
-// Kv is a key-value server that speaks the Redis protocol. This file is all of its plumbing: resp.go is the protocol,
-// and the rest are commands.
+// Kv is a key-value server that speaks the Redis protocol. This file is all of its plumbing: package resp is the
+// protocol, and the other files are commands.
 //
 //	KV_PASSWORD=secret go run ./examples/kv &
 //	REDISCLI_AUTH=secret redis-cli set greeting hello
@@ -15,11 +15,12 @@ import (
 	"time"
 
 	"github.com/hsha-go/hsha"
+	"github.com/hsha-go/hsha/examples/resp"
 )
 
 func newServer(password string) *hsha.Server {
 	db := newDatabase(password)
-	return &hsha.Server{Codec: resp{}, Handler: db.handle, OnClose: db.forget, OnError: errorReply}
+	return &hsha.Server{Codec: resp.Commands{}, Handler: db.handle, OnClose: db.forget, OnError: resp.ErrorReply}
 }
 
 func main() {

@@ -5,13 +5,15 @@ import (
 	"slices"
 
 	"github.com/hsha-go/hsha"
+	"github.com/hsha-go/hsha/examples/resp"
 )
 
-func (db *database) publish(_ *client, args [][]byte, reply []byte) ([]byte, error) {
+// publish holds back the publisher's next commands while a subscriber catches up, so a burst cuts off no healthy one.
+func (db *database) publish(c *client, args [][]byte, reply []byte) ([]byte, error) {
 	subscribers := db.subscribers[string(args[0])]
-	message := appendString(appendString(appendEvent(reply, "message"), args[0]), args[1])
-	err := hsha.Broadcast(message, maps.Keys(subscribers))
-	return appendNumber(reply, ':', int64(len(subscribers))), err
+	message := resp.AppendString(resp.AppendString(appendEvent(reply, "message"), args[0]), args[1])
+	err := c.conn.Broadcast(message, maps.Keys(subscribers))
+	return resp.AppendNumber(reply, ':', int64(len(subscribers))), err
 }
 
 // subscribe needs no care to get its confirmation out first: pushes follow the reply of a running handler.
@@ -40,7 +42,7 @@ func (db *database) unsubscribe(c *client, names [][]byte, reply []byte) ([]byte
 		channels = slices.Sorted(maps.Keys(c.channels))
 	}
 	if len(channels) == 0 {
-		reply = appendNumber(append(appendEvent(reply, "unsubscribe"), nilReply...), ':', 0)
+		reply = resp.AppendNumber(append(appendEvent(reply, "unsubscribe"), resp.Nil...), ':', 0)
 	}
 	for _, channel := range channels {
 		db.leave(c, channel)
@@ -67,10 +69,10 @@ func (db *database) leave(c *client, channel string) {
 }
 
 func (c *client) appendConfirmation(dst []byte, kind, channel string) []byte {
-	return appendNumber(appendString(appendEvent(dst, kind), channel), ':', int64(len(c.channels)))
+	return resp.AppendNumber(resp.AppendString(appendEvent(dst, kind), channel), ':', int64(len(c.channels)))
 }
 
 // appendEvent starts an array of three, whose first is its kind.
 func appendEvent(dst []byte, kind string) []byte {
-	return appendString(appendNumber(dst, '*', 3), kind)
+	return resp.AppendString(resp.AppendNumber(dst, '*', 3), kind)
 }

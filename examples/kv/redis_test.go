@@ -7,8 +7,11 @@ import (
 	"net"
 	"os/exec"
 	"strings"
+	"sync"
 	"testing"
 	"time"
+
+	"github.com/hsha-go/hsha/examples/resp"
 )
 
 // tools runs Redis's own programs against one server.
@@ -95,6 +98,36 @@ func TestRedisBenchmarkLosesNoIncrement(t *testing.T) {
 	r.expect("redis-cli get counter:__rand_int__", "", "34000\n")
 }
 
+func TestABurstReachesASubscriberThatIsSlowerThanItsPublisher(t *testing.T) {
+	const messages = 100_000
+	r := startTools(t)
+	subscriber, err := net.Dial("tcp", "127.0.0.1:"+r.port)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = subscriber.Close() }()
+	_ = subscriber.SetDeadline(time.Now().Add(time.Minute))
+	expect := func(want string) {
+		got := make([]byte, len(want))
+		if n, err := io.ReadFull(subscriber, got); string(got) != want {
+			t.Fatalf("got %.100q, %v", got[:n], err)
+		}
+	}
+	_, _ = io.WriteString(subscriber, "AUTH secret\nSUBSCRIBE a\n")
+	expect(resp.OK + confirmation("subscribe", "a", 1))
+
+	text := strings.Repeat("x", 200)
+	var publisher sync.WaitGroup
+	defer publisher.Wait()
+	publisher.Go(func() {
+		r.expect("redis-cli --pipe", strings.Repeat(array("PUBLISH", "a", text), messages), "errors: 0, replies: 100000\n")
+	})
+	for range messages / 200 {
+		expect(strings.Repeat(array("message", "a", text), 200))
+		time.Sleep(time.Millisecond)
+	}
+}
+
 // Pipelined requests travel in batches only on a real socket.
 func TestAPipelinedReplyDoesNotOvertakeAnUnsubscribe(t *testing.T) {
 	const rounds = 500
@@ -106,7 +139,7 @@ func TestAPipelinedReplyDoesNotOvertakeAnUnsubscribe(t *testing.T) {
 	_ = c.SetDeadline(time.Now().Add(time.Minute))
 	round := conversations["resume"]
 	_, _ = io.WriteString(c, "AUTH secret\n"+strings.Repeat(round.send, rounds)+"QUIT\n")
-	if got, err := io.ReadAll(c); string(got) != okReply+strings.Repeat(round.want, rounds)+okReply {
+	if got, err := io.ReadAll(c); string(got) != resp.OK+strings.Repeat(round.want, rounds)+resp.OK {
 		t.Errorf("got %.300q, %v", got, err)
 	}
 }
