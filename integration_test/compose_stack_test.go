@@ -14,8 +14,6 @@ import (
 	"sync"
 	"testing"
 	"time"
-
-	"github.com/hsha-go/hsha/internal/load"
 )
 
 // testSettings is laid over compose.yaml. It leaves the containers no route out, and lends them the visitor.
@@ -170,22 +168,28 @@ func totalRequests(servers []container) (total int) {
 	return total
 }
 
+// loadReport is a part of what hshactl load -json prints.
+type loadReport struct {
+	Requests, Right, Wrong, Missing, Reconnects int64
+	Lost                                        int64 `json:"lost_conns"`
+}
+
 // finishLoad ends a load and requires that every calculation was answered, and rightly.
-func (c container) finishLoad() load.Report {
+func (c container) finishLoad() loadReport {
 	c.t.Helper()
 	c.docker("kill", "--signal", "INT")
 	c.wantExit(0)
 	report := c.loadReport()
 	if report.Right == 0 || report.Right != report.Requests {
-		c.t.Fatalf("load: %s", report.Summary())
+		c.t.Fatalf("load: %+v", report)
 	}
 	return report
 }
 
-func (c container) loadReport() (report load.Report) {
+func (c container) loadReport() (report loadReport) {
 	c.t.Helper()
 	check(c.t, json.Unmarshal([]byte(c.logs().stdout), &report))
-	c.t.Log(report.Summary())
+	c.t.Logf("load: %+v", report)
 	return report
 }
 

@@ -69,7 +69,7 @@ func TestComposeStopUnderLoadAnswersAllThatWasRead(t *testing.T) {
 	t.Log(backlog.logs().stdout)
 	client.wantExit(1) // it lost its server
 	if report := client.loadReport(); report.Right == 0 || report.Wrong != 0 || report.Lost != 16 {
-		t.Fatalf("load: %+v", report.Counts)
+		t.Fatalf("load: %+v", report)
 	}
 }
 

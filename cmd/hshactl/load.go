@@ -13,7 +13,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/hsha-go/hsha/internal/load"
+	"github.com/hsha-go/hsha/cmd/internal/load"
 )
 
 // Past these, the generator's own memory would be the thing under test.

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/hsha-go/hsha/internal/load"
+	"github.com/hsha-go/hsha/cmd/internal/load"
 	"github.com/hsha-go/hsha/internal/netcaltest"
 )
 
