@@ -57,6 +57,12 @@ type field struct {
 // sortedFields lists a header by name, in scratch while that has room. Like net/http, it drops a field whose name is
 // not a token. It also reports whether any name announces a trailer with http.TrailerPrefix.
 func sortedFields(header http.Header, scratch []field) (fields []field, prefixed bool) {
+	if len(header) == 1 {
+		// This is the commonest header, and a look-up costs a fraction of starting to range over a map.
+		if values, ok := header["Content-Type"]; ok {
+			return append(scratch, field{"Content-Type", values}), false
+		}
+	}
 	fields = scratch
 	for name, values := range header {
 		if name != "" && consistsOf(name, tokenByte) {
@@ -65,9 +71,7 @@ func sortedFields(header http.Header, scratch []field) (fields []field, prefixed
 			prefixed = true
 		}
 	}
-	if len(fields) > 1 {
-		slices.SortFunc(fields, func(a, b field) int { return strings.Compare(a.name, b.name) })
-	}
+	slices.SortFunc(fields, func(a, b field) int { return strings.Compare(a.name, b.name) })
 	return fields, prefixed
 }
 

@@ -18,7 +18,6 @@ const (
 type head struct {
 	size   int   // with the empty line; 0 while the head is incomplete
 	length int64 // of the body, unless it is chunked
-	host   []byte
 
 	http11, safe, connect bool
 	hasHost, hasLength    bool
@@ -95,10 +94,10 @@ func (h *head) noteField(line []byte) error {
 	case !ok:
 		return errField
 	case isWord(name, "host"):
-		if h.hasHost {
+		if h.hasHost || !consistsOf(trim(value), hostByte) {
 			return errHost
 		}
-		h.hasHost, h.host = true, trim(value)
+		h.hasHost = true
 	case isWord(name, "content-length"):
 		return h.noteLength(trim(value))
 	case isWord(name, "transfer-encoding"):

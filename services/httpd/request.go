@@ -62,10 +62,6 @@ var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, maxChu
 // parseAny leaves a request to net/http's parser.
 func parseAny(frame []byte) (*http.Request, *body, error) {
 	head, _ := scanHead(frame)
-	// The parser drops this field, and shows no trace of it if the target names a host.
-	if !httpguts.ValidHostHeader(string(head.host)) {
-		return nil, nil, errHost
-	}
 	b := &body{source: source{frame: frame[:head.size]}}
 	reader := readers.Get().(*bufio.Reader)
 	reader.Reset(&b.source)

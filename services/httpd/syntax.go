@@ -16,6 +16,7 @@ type class uint8
 const (
 	tokenByte class = 1 << iota
 	valueByte
+	hostByte
 	pathByte // one that package url neither escapes nor unescapes
 	queryByte
 )
@@ -26,6 +27,7 @@ var classes = func() (table [256]class) {
 		for class, allowed := range map[class]bool{
 			tokenByte: httpguts.ValidHeaderFieldName(text),
 			valueByte: httpguts.ValidHeaderFieldValue(text),
+			hostByte:  httpguts.ValidHostHeader(text),
 			pathByte:  (&url.URL{Path: "/" + text}).EscapedPath() == "/"+text,
 			queryByte: i > ' ' && i != 0x7f,
 		} {

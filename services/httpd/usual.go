@@ -21,7 +21,8 @@ type requestStorage struct {
 }
 
 // parseUsual fills in the request just as http.ReadRequest would, but for a body, and returns the size of its head.
-// It returns 0 for anything unusual or malformed. The framer has checked the method, the names and the length.
+// It returns 0 for anything unusual or malformed.
+// The framer has checked the method, the names, the host and the length.
 func (s *requestStorage) parseUsual(frame []byte) (size int) {
 	const end = crlf + crlf
 	// Most frames are a head alone, and need no search.
@@ -105,7 +106,6 @@ func (s *requestStorage) noteField(name, value string) bool {
 	switch r := &s.request; name {
 	case "Host":
 		r.Host = value
-		return httpguts.ValidHostHeader(value)
 	case "Connection":
 		r.Close = r.Close || httpguts.HeaderValuesContainsToken([]string{value}, "close")
 	case "Content-Length":
