@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"net"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -148,5 +149,22 @@ func TestProxyHeaderOfAnUnlistedPeerIsNotBelieved(t *testing.T) {
 	check(t, expect(conn, "error: "))
 	if _, conns := s.get(s.debug, "/conns"); strings.Contains(conns, client) {
 		t.Errorf("%s is in %s", client, conns)
+	}
+}
+
+func TestAGnuTLSClientMayShowAnRSACertificate(t *testing.T) {
+	t.Parallel()
+	needProgram(t, "openssl")
+	needProgram(t, "wget") // Debian's is built on GnuTLS
+	ca, both := certstest.NewAuthority(t, "ca"), filepath.Join(t.TempDir(), "client.pem")
+	if got := runProgram(t, "openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=client",
+		"-out", both, "-keyout", both, "-CA", ca.CertFile, "-CAkey", ca.KeyFile); got.code != 0 {
+		t.Fatalf("openssl: %+v", got)
+	}
+	s := startServer(t, append(tlsFlags(ca.Issue(t, "server")), "http", "-tls-client-ca", ca.CertFile)...)
+	_, port, _ := net.SplitHostPort(s.addr)
+	if got := runProgram(t, "wget", "--no-proxy", "--tries=1", "-O-", "--ca-certificate", ca.CertFile,
+		"--certificate", both, "https://localhost:"+port+"/calc?x=6&op=*&y=7"); !strings.Contains(got.stdout, "42") {
+		t.Errorf("wget: %+v", got)
 	}
 }

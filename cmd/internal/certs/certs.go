@@ -16,6 +16,7 @@ import (
 	"github.com/rs/zerolog"
 	"golang.org/x/sys/unix"
 
+	"github.com/hsha-go/hsha/internal/gnutls"
 	_ "github.com/hsha-go/hsha/internal/linuxonly" // explains a build for another system
 )
 
@@ -60,12 +61,12 @@ func Load(files Files, log zerolog.Logger) (*Reloader, error) {
 func (r *Reloader) Config() *tls.Config {
 	return &tls.Config{
 		MinVersion: tls.VersionTLS12,
-		GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			now := r.files.stamps()
 			r.reload(now, now.pair != r.seen.pair, now.clientCA != r.seen.clientCA)
-			return r.current, nil
+			return gnutls.Suit(r.current, hello), nil
 		},
 	}
 }
