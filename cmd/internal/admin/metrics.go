@@ -51,6 +51,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	}
 	out.counter("requests", "Requests that were run or refused.", s.Requests)
 	out.counter("requests_busy", "Requests refused because they waited too long for a worker.", s.Busy)
+	out.counter("requests_timed_out", "Requests that failed because a deadline passed.", s.Timeouts)
 	out.counter("panics", "Panics in handlers, hooks and codecs.", s.Panics)
 	out.counter("read_bytes", "Bytes read from sockets.", s.BytesRead)
 	out.counter("written_bytes", "Bytes written to sockets.", s.BytesWritten)
