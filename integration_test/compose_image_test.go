@@ -91,9 +91,12 @@ var buildImage = sync.OnceValues(func() (string, error) {
 
 // dropStaleImages removes what earlier sources and toolchains left. It spares what another run may still be using.
 func dropStaleImages(builder string) {
-	builders, _ := output("docker", "images", "--format", "{{.Repository}}:{{.Tag}}", cacheRepository+":go-*")
-	for old := range strings.FieldsSeq(builders) {
-		if old != builder {
+	builders, _ := output("docker", "images", "--format", "{{.Repository}}:{{.Tag}} {{.CreatedAt}}",
+		cacheRepository+":go-*")
+	for line := range strings.SplitSeq(builders, "\n") {
+		old, date, _ := strings.Cut(line, " ")
+		created, err := time.Parse("2006-01-02 15:04:05 -0700 MST", date)
+		if old != builder && err == nil && time.Since(created) > time.Hour {
 			_, _ = output("docker", "rmi", old)
 		}
 	}

@@ -1,16 +1,20 @@
 package integration
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/coreos/go-systemd/v22/unit"
 )
 
 // activate passes listeners as systemd does, by the given names.
@@ -69,7 +73,7 @@ func TestSystemdActivatesAndFollowsTheMainProcess(t *testing.T) {
 		s.awaitStatus("/readyz", http.StatusOK)
 
 		check(t, syscall.Kill(successor, syscall.SIGTERM))
-		wantNotice("STOPPING=1")
+		wantNotice("STOPPING=1\nEXTEND_TIMEOUT_USEC=13000000")
 		s.waitAll()
 		between := queue(t, addresses[0], 3) // systemd still holds the socket, so these wait for the next start
 		l.start(t)
@@ -86,5 +90,32 @@ func TestSystemdSocketActivateStartsTheServer(t *testing.T) {
 	s.stop()
 	if _, err := os.Stat(path); err != nil {
 		t.Errorf("the server removed systemd's socket file: %v", err)
+	}
+}
+
+func TestTheUnitsRestartAServerThatCrashes(t *testing.T) {
+	t.Parallel()
+	s := startServer(t)
+	s.signal(syscall.SIGQUIT) // which the runtime treats as it does a fatal error
+	status := fmt.Sprint(s.wait())
+	units, _ := filepath.Glob(filepath.Join(moduleRoot, "deploy/systemd/*.service"))
+	if len(units) == 0 || status == "0" {
+		t.Fatalf("a crash has status %s, and the units are %q", status, units)
+	}
+	for _, path := range units {
+		text, err := os.ReadFile(path)
+		check(t, err)
+		options, err := unit.DeserializeOptions(bytes.NewReader(text))
+		check(t, err)
+		values := map[string][]string{}
+		for _, option := range options {
+			values[option.Name] = append(values[option.Name], strings.Fields(option.Value)...)
+		}
+		excused := slices.Concat(values["RestartPreventExitStatus"], values["SuccessExitStatus"])
+		// With the default pause, five quick crashes end the restarts.
+		if !slices.Equal(values["Restart"], []string{"on-failure"}) || slices.Contains(excused, status) ||
+			values["RestartSec"] == nil {
+			t.Errorf("%s does not keep restarting after status %s", path, status)
+		}
 	}
 }

@@ -11,6 +11,9 @@ import (
 	"github.com/hsha-go/hsha/cmd/internal/supervisor"
 )
 
+// mastersLead lets a master that has had the same signal turn new clients away before its children stop accepting.
+const mastersLead = 500 * time.Millisecond
+
 // runChild is the life of one of a master's serving processes.
 func runChild(s *settings, inherited *process.Inheritance, signals <-chan os.Signal, log zerolog.Logger) (int, error) {
 	child, err := supervisor.Join(inherited, s.processes)
@@ -45,7 +48,7 @@ func awaitDrain(s *settings, child *supervisor.Child, local *servers, signals <-
 			if sig == syscall.SIGHUP {
 				local.Reload()
 			} else if sig != syscall.SIGUSR2 && delay == nil {
-				delay = time.After(s.drainDelay)
+				delay = time.After(s.drainDelay + mastersLead)
 			}
 		case err := <-local.failed:
 			local.log.Error().Err(err).Msg("stopping")

@@ -93,6 +93,10 @@ func (p *program) serve() ending {
 				p.log.Info().Int("successor", outcome.pid).Msg("handed over")
 				return handedOver
 			}
+			if p.sockets.Refuses() {
+				p.log.Error().Err(outcome.err).Msg("stopping, as the successor was told to")
+				return broken
+			}
 			p.log.Error().Err(outcome.err).Msg("upgrade failed; this process keeps serving")
 		case err := <-p.failed:
 			p.log.Error().Err(err).Msg("stopping")
@@ -150,12 +154,12 @@ func logStop(log zerolog.Logger, err error) (exitCode int) {
 // stop ends the service. The endpoints answer to the last, so that a monitor sees the drain.
 func (p *program) stop(forced context.Context) error {
 	p.draining.Store(true)
-	p.generation.Stopping()
+	p.generation.Stopping(p.settings.longestStop())
 	select {
 	case <-time.After(p.settings.drainDelay):
 	case <-forced.Done():
 	}
-	p.sockets.Service().Unlink()
+	p.sockets.Service().RefuseNew()
 	p.release(p.sockets.Service())
 	defer p.sockets.Endpoints().Unlink()
 	return p.drain(forced)
@@ -183,6 +187,15 @@ func (p *program) drain(forced context.Context) error {
 	defer cancel()
 	p.log.Info().Msg("draining")
 	return p.serving.Shutdown(ctx)
+}
+
+// longestStop leaves some seconds for forcing what the grace has left undone.
+func (s *settings) longestStop() time.Duration {
+	const forcing, forEver = 5 * time.Second, 365 * 24 * time.Hour
+	if s.grace == hsha.Off {
+		return forEver
+	}
+	return min(s.drainDelay, forEver) + min(s.grace, forEver) + forcing
 }
 
 func (s *settings) withGrace(ctx context.Context) (context.Context, context.CancelFunc) {

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
@@ -62,8 +63,10 @@ func (g *Generation) Ready() {
 	notify(daemon.SdNotifyReady)
 }
 
-// Stopping announces that the service ends with this generation.
-func (g *Generation) Stopping() { notify(daemon.SdNotifyStopping) }
+// Stopping announces that the service ends with this generation, and asks not to be killed for so long.
+func (g *Generation) Stopping(patience time.Duration) {
+	notify(fmt.Sprintf("%s\nEXTEND_TIMEOUT_USEC=%d", daemon.SdNotifyStopping, patience.Microseconds()))
+}
 
 // Upgrade starts the binary that is now on disk, gives it the sockets, and returns its pid once it serves.
 // After an error this generation is still the one in charge. It may run on another goroutine, one call at a time.

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -171,6 +172,22 @@ func (set Set) Close() {
 	for _, s := range set {
 		_ = unix.Close(s.FD)
 	}
+}
+
+// RefuseNew turns new clients away from the listeners that are this program's, for good and in all of its processes.
+// It returns once the clients that believe they have got through are queued, so that a last accept finds them all.
+func (set Set) RefuseNew() {
+	const roundTrip = 50 * time.Millisecond
+	set.Unlink()
+	refusing := set.Only(func(s Socket) bool { return !s.Activated && s.Kind != Packet && socket.RefuseNew(s.FD) })
+	if len(refusing) > 0 {
+		time.Sleep(roundTrip)
+	}
+}
+
+// Refuses reports whether a process that shares the sockets has called RefuseNew.
+func (set Set) Refuses() bool {
+	return slices.ContainsFunc(set, func(s Socket) bool { return socket.Refuses(s.FD) })
 }
 
 // Unlink removes the files of the unix sockets that this program made.

@@ -94,7 +94,11 @@ func (l *listener) accepted(fd int, peer socket.Address) {
 
 func (l *listener) Stop() {
 	l.Acceptor.Stop()
-	for range min(l.door.Room(), mostAcceptedAtStop) {
+	room := min(l.door.Room(), mostAcceptedAtStop)
+	if socket.Refuses(l.fd) { // no successor will take them
+		room = max(room, socket.Backlog(l.fd))
+	}
+	for range room {
 		fd, peer, err := socket.Accept(l.fd)
 		if err != nil {
 			break

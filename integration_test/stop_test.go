@@ -1,0 +1,117 @@
+package integration
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+func TestAStopAnswersOrRefusesEachNewConnection(t *testing.T) {
+	const stops, clients, mostEach = 10, 8, 300
+	models := []string{"-poller epoll", "-poller uring", "-processes 2", "-processes 2 -poller uring"}
+	onModels(t, models, "", func(t *testing.T, args []string) {
+		for stop := range stops {
+			s := startServer(t, args...)
+			var answered atomic.Int64
+			var running sync.WaitGroup
+			for range clients {
+				running.Go(func() {
+					for n := range mostEach {
+						if err := calculateOnce(s.addr, n); err != nil {
+							if !errors.Is(err, syscall.ECONNREFUSED) {
+								t.Errorf("stop %d: %v", stop, err)
+							}
+							return
+						}
+						answered.Add(1)
+					}
+				})
+			}
+			eventually(t, "clients are answered", func() bool { return answered.Load() > 20 })
+			target := s.pid
+			if stop%2 == 1 {
+				target = -s.pid // every process hears it, as from a terminal
+			}
+			check(t, syscall.Kill(target, syscall.SIGTERM))
+			if running.Wait(); s.waitAll() != 0 {
+				t.Errorf("stop %d: %v", stop, s.state)
+			}
+		}
+	})
+}
+
+func TestAStopAnswersTheClientsThatWaitedForAPlace(t *testing.T) {
+	onModels(t, pollersAndProcesses, "-max-conns 2", func(t *testing.T, args []string) {
+		s := startServer(t, args...)
+		clients := queue(t, s.addr, 10)
+		s.stop()
+		wantAnswers(t, clients)
+	})
+}
+
+func TestAPausedProcessBlamesNoPeer(t *testing.T) {
+	onModels(t, []string{"-poller epoll", "-poller uring"}, "-read-timeout 1s", func(t *testing.T, args []string) {
+		s := startServer(t, args...)
+		conns := make([]net.Conn, 200)
+		for i := range conns {
+			conns[i] = dial(t, s.addr)
+		}
+		for i, conn := range conns {
+			send(t, conn, fmt.Sprint("0+0\n", i))
+		}
+		for _, conn := range conns {
+			check(t, expect(conn, "0\n"))
+		}
+		s.signal(syscall.SIGSTOP)
+		time.Sleep(100 * time.Millisecond) // a thread stops a moment after the signal
+		for _, conn := range conns {
+			send(t, conn, "+1\n")
+		}
+		time.Sleep(1200 * time.Millisecond)
+		s.signal(syscall.SIGCONT)
+		for i, conn := range conns {
+			check(t, expect(conn, fmt.Sprintln(i+1)))
+		}
+	})
+}
+
+// A container's kernel queues end with it, so a reply that is left to them is lost.
+func TestComposeStopWaitsForASlowDownload(t *testing.T) {
+	const size, chunk, pace = 1_500_000, 20_000, 50 * time.Millisecond
+	server := runImage(t, "", "echo", "-max-pending", "4MiB")
+	server.awaitLog(readyLog, 1)
+	conn := dial(t, server.address()+":8888")
+	check(t, conn.(*net.TCPConn).SetReadBuffer(64<<10))
+	_, err := conn.Write(make([]byte, size))
+	check(t, err)
+	eventually(t, "the server has read it all", func() bool { return unacknowledged(t, conn) == 0 })
+	downloaded := make(chan error, 1)
+	go func() {
+		var err error
+		for got := 0; got < size && err == nil; got += chunk {
+			time.Sleep(pace)
+			if _, err = io.CopyN(io.Discard, conn, chunk); err != nil {
+				err = fmt.Errorf("after %d of %d bytes: %w", got, size, err)
+			}
+		}
+		downloaded <- err
+	}()
+	server.stop()
+	check(t, <-downloaded)
+}
+
+func unacknowledged(t *testing.T, conn net.Conn) (bytes int) {
+	raw, err := conn.(syscall.Conn).SyscallConn()
+	check(t, err)
+	check(t, raw.Control(func(fd uintptr) { bytes, err = unix.IoctlGetInt(int(fd), unix.SIOCOUTQ) }))
+	check(t, err)
+	return bytes
+}
