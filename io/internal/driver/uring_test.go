@@ -150,6 +150,9 @@ func TestUringKeepsFloodersWithinASmallBudget(t *testing.T) {
 			}
 		})
 		s.until("memory is tight", s.ring.Tight)
+		for _, c := range conns {
+			s.send(c, "x") // one that had got everything learns only now that the ring is empty
+		}
 		s.until("none receives", func() bool { return s.ring.Receiving() == 0 })
 		s.expect(s.dial("probe\n"), "probe\n")
 		// Past the budget, each connection is still allowed a small request.
