@@ -3,6 +3,7 @@ package hsha
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"math"
@@ -38,16 +39,16 @@ func timeout(limit time.Duration) time.Duration {
 	return limit
 }
 
-// prepare checks the settings, and returns the limits that are in force.
-func (s *Server) prepare() (Limits, error) {
+// prepare checks the settings, and returns the limits that are in force. The host is nil for an engine of its own.
+func (s *Server) prepare(host *transport.Engine) (Limits, error) {
 	if s.Prepare != nil {
 		if err := s.Prepare(s); err != nil {
 			return Limits{}, err
 		}
 	}
 	limits := s.Limits
-	if s.Host != nil {
-		limits.MaxMemory = s.Host.limits.MaxMemory
+	if host != nil {
+		limits.MaxMemory = host.MaxMemory()
 	}
 	if s.TLS != nil {
 		limits.MaxConns = cmp.Or(limits.MaxConns, defaultMaxConns(tlsConnMemory))
@@ -58,8 +59,6 @@ func (s *Server) prepare() (Limits, error) {
 
 func (s *Server) check() error {
 	switch {
-	case s.Handler == nil:
-		return errors.New("hsha: Server.Handler is nil")
 	case s.Workers < Off || s.Parallel < 0 || s.Reactors < 0:
 		return errors.New("hsha: Server.Workers, Parallel and Reactors cannot be negative")
 	case s.Inline && (s.Parallel > 1 || s.ReserveProcs):
@@ -68,11 +67,17 @@ func (s *Server) check() error {
 		return errors.New("hsha: Server.ReserveProcs needs a number of Workers")
 	case s.Balance != "" && s.Balance != RoundRobin && s.Balance != Hash:
 		return fmt.Errorf("hsha: Server.Balance is %q: want %s or %s", s.Balance, RoundRobin, Hash)
-	case s.TLS != nil && len(s.TLS.Certificates) == 0 && s.TLS.GetCertificate == nil && s.TLS.GetConfigForClient == nil:
-		return errors.New("hsha: Server.TLS has no certificate")
 	case hidesStateful(s.Codec):
 		return fmt.Errorf("hsha: Server.Codec, a %T, embeds a Stateful codec and hides its NewDecoder: use codec.Wrap",
 			s.Codec)
+	}
+	return nil
+}
+
+// checkCertificate is for a configuration that is to accept connections.
+func checkCertificate(config *tls.Config) error {
+	if config != nil && len(config.Certificates) == 0 && config.GetCertificate == nil && config.GetConfigForClient == nil {
+		return errors.New("hsha: Server.TLS has no certificate")
 	}
 	return nil
 }
@@ -124,6 +129,7 @@ func (s *Server) newProtocol(limits Limits) *transport.Protocol {
 		MaxPending:     min(size(limits.MaxPending), math.MaxInt/4),
 		Parallel:       max(s.Parallel, 1),
 		Inline:         s.Inline,
+		Unordered:      s.Unordered,
 		OneWay:         s.OneWay,
 		MaxQueueWait:   timeout(limits.MaxQueueWait),
 		RequestTimeout: timeout(limits.RequestTimeout),
@@ -134,16 +140,17 @@ func (s *Server) newProtocol(limits Limits) *transport.Protocol {
 	if s.Codec == nil {
 		p.Codec = codec.Lines()
 	}
-	p.Values = context.Background()
+	p.BaseContext = context.WithoutCancel(cmp.Or(s.BaseContext, context.Background()))
 	s.adaptFunctions(&p.Protocol)
 	return p
 }
 
 // adaptFunctions gives the user's functions to the engine, which cannot name Conn.
 func (s *Server) adaptFunctions(p *workers.Protocol) {
-	handler := s.Handler
-	p.Handler = func(ctx context.Context, c *workers.Conn, request, reply []byte) ([]byte, error) {
-		return handler(ctx, (*Conn)(c), request, reply)
+	if handler := s.Handler; handler != nil {
+		p.Handler = func(ctx context.Context, c *workers.Conn, request, reply []byte) ([]byte, error) {
+			return handler(ctx, (*Conn)(c), request, reply)
+		}
 	}
 	if s.OnOpen != nil {
 		p.Hooks |= session.OpenHook
@@ -156,6 +163,10 @@ func (s *Server) adaptFunctions(p *workers.Protocol) {
 	if s.OnClose != nil {
 		p.Hooks |= session.CloseHook
 		p.OnClose = func(c *workers.Conn, cause error) { s.OnClose((*Conn)(c), cause) }
+	}
+	if s.OnFarewell != nil {
+		p.Farewell = true
+		p.OnFarewell = func(c *workers.Conn, cause error) []byte { return s.OnFarewell((*Conn)(c), cause) }
 	}
 	if s.OnError != nil {
 		p.OnError = func(c *workers.Conn, err error, request, reply []byte) ([]byte, bool) {

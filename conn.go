@@ -35,6 +35,11 @@ func (c *Conn) TLS() *tls.ConnectionState {
 // Context returns a context that ends as the handlers' do, but has no timeout.
 func (c *Conn) Context() context.Context { return c.inner().Context() }
 
+// SetValues gives the contexts of the connection's later requests the values of ctx, such as who has logged in.
+func (c *Conn) SetValues(ctx context.Context) {
+	c.inner().SetLayered(func(l *workers.Layered) { l.Values = context.WithoutCancel(ctx) })
+}
+
 // Pause lets a handler slow its peer down without holding a worker: none of the connection's later requests starts
 // for d. Replies and pushes still flow, and [Server.Shutdown] ends the pause.
 func (c *Conn) Pause(d time.Duration) {
@@ -44,10 +49,12 @@ func (c *Conn) Pause(d time.Duration) {
 // Close stops reading, answers the requests already read, flushes and closes. It does not wait.
 // A handler that wants no later request to run returns [ErrClose] instead.
 func (c *Conn) Close() {
-	if c.inner().Backlog().Change(session.Ended) {
-		c.inner().Post(session.Event{Kind: session.CloseAsked})
-	}
+	c.inner().Backlog().Change(session.Ended)
+	c.inner().Post(session.Event{Kind: session.CloseAsked})
 }
+
+// CloseWrite ends the output after what has been pushed and the replies under way. The peer's input still arrives.
+func (c *Conn) CloseWrite() { c.inner().CloseWrite() }
 
 // Abort closes the connection now, dropping what it is owed, and ends its handlers' contexts.
 func (c *Conn) Abort() { c.inner().Abort(ErrAborted) }

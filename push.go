@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 
+	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/session"
 	"github.com/hsha-go/hsha/workers"
 )
@@ -16,6 +17,9 @@ import (
 // closed, and Send fails with [ErrSlowReceiver]; for a source that can be faster than its peer, use [Conn.SendContext]
 // or [Conn.TrySend].
 func (c *Conn) Send(message []byte) error { return c.inner().Send(message, false) }
+
+// SendTag is [Conn.Send] for a message that the codec must encode with a tag other than 0.
+func (c *Conn) SendTag(message []byte, tag codec.Tag) error { return c.inner().SendTag(message, tag) }
 
 // SendContext is [Conn.Send] that waits while the peer lags, and fails if ctx ends first. A handler that passes its
 // own context holds no place in the pool meanwhile, and never waits for a reply that is waiting for it.

@@ -45,7 +45,7 @@ func (s *Server) ServePacket(conn net.PacketConn) error {
 // Add is [Server.Serve] that returns as soon as the listener is being served.
 func (s *Server) Add(listener net.Listener) error {
 	_, inMemory := listener.(*memnet.Listener)
-	if err := s.start(inMemory); err != nil {
+	if err := s.startServing(inMemory); err != nil {
 		_ = listener.Close()
 		return err
 	}
@@ -74,7 +74,21 @@ func (s *Server) Wait() error {
 
 // Start checks the settings and starts the reactors. Serve does so itself: call Start only to learn of a bad setting
 // or a forbidden poller before opening a listener.
-func (s *Server) Start() error { return s.start(false) }
+func (s *Server) Start() error { return s.startServing(false) }
+
+var errNoHandler = errors.New("hsha: Server.Handler is nil")
+
+func (s *Server) startServing(inMemory bool) error {
+	s.mu.Lock() // Prepare may be changing the settings
+	err := checkCertificate(s.TLS)
+	if s.Handler == nil {
+		err = errNoHandler
+	}
+	if s.mu.Unlock(); err != nil {
+		return err
+	}
+	return s.start(inMemory)
+}
 
 // Shutdown closes the listeners, answers every request already read, waits until the peers have acknowledged the
 // replies, closes the connections and runs the hooks. If ctx ends first it forces the rest. It returns nil only if
@@ -113,18 +127,42 @@ func (s *Server) start(inMemory bool) error {
 		}
 		engine = s.Host.engine
 	}
-	limits, err := s.prepare()
-	if err == nil && engine == nil {
-		config := s.engineConfig(limits)
+	if s.protocol == nil {
+		var err error
+		if s.limits, err = s.prepare(engine); err != nil {
+			return err
+		}
+	}
+	if engine == nil {
+		config := s.engineConfig(s.limits)
 		config.InMemory = inMemory
-		engine, err = transport.Start(config)
+		var err error
+		if engine, err = transport.Start(config); err != nil {
+			return err
+		}
 	}
-	if err != nil {
-		return err
-	}
-	s.engine, s.protocol, s.limits = engine, s.newProtocol(limits), limits
-	engine.Register(s.protocol)
+	s.engine = engine
+	s.register(engine)
 	return nil
+}
+
+func (s *Server) register(engine *transport.Engine) {
+	if s.protocol == nil {
+		s.protocol = s.newProtocol(s.limits)
+		engine.Register(s.protocol)
+	}
+}
+
+// protocolOn returns the protocol of a server that may not have started, for connections on an engine.
+func (s *Server) protocolOn(engine *transport.Engine) (p *transport.Protocol, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.protocol == nil {
+		if s.limits, err = s.prepare(engine); err == nil {
+			s.register(engine)
+		}
+	}
+	return s.protocol, err
 }
 
 func (s *Server) stop() *transport.Engine {

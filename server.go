@@ -37,6 +37,9 @@ type Server struct {
 	// Parallel is how many of one connection's requests may run at once, within its fair share of the workers.
 	// Replies stay in order; side effects do not. The default is 1.
 	Parallel int
+	// Unordered lets replies leave as they finish, for protocols whose frames carry a tag that pairs them with their
+	// requests. It matters with Parallel or [Defer].
+	Unordered bool
 	// ReserveProcs raises GOMAXPROCS above workers plus reactors, so that CPU-bound handlers cannot starve the
 	// reactor. It affects the whole process.
 	ReserveProcs bool
@@ -78,12 +81,18 @@ type Server struct {
 	// It takes turns with the connection's handlers, also for an error given to [Reply.Done]. It may run on the reactor,
 	// so it must not block. Without it, a failure closes the connection after the earlier replies.
 	OnError func(c *Conn, err error, request, reply []byte) (errorReply []byte, stayOpen bool)
+	// OnFarewell gives the bytes that end every orderly close, whoever began it. They go out unframed, after the last
+	// reply and push. The cause is as for OnClose. It runs on the reactor, so it must not block.
+	OnFarewell func(c *Conn, cause error) []byte
 	// OnShutdown is called once as a stop begins, before any connection is closed. It must not block.
 	OnShutdown func()
 
 	// Prepare runs when the server starts, before its settings are read. A service's constructor sets it, to fill in
 	// the protocol's own defaults and to refuse settings that the protocol cannot work with.
 	Prepare func(*Server) error
+
+	// BaseContext, if set, gives its values to the contexts of all handlers and hooks. Its end has no effect.
+	BaseContext context.Context
 
 	// TLS, if set, secures every stream connection.
 	TLS *tls.Config

@@ -57,14 +57,18 @@ func (s *Server) Stats() (total Stats) {
 	if engine == nil {
 		return total
 	}
-	for _, c := range engine.Counters() {
-		total.Add(&Stats{
-			c.Listeners, c.Conns, c.Queued, c.Workers, c.Buffered, c.Stalled, c.Accepted, c.Closes, c.Requests, c.Busy,
-			c.Panics, c.Timeouts, c.BytesRead, c.BytesWritten, c.Pauses, c.Wakeups, c.DroppedPackets,
-			Histogram(c.QueueWait), Histogram(c.HandlerTime), Histogram(c.LoopLag),
-		})
+	for _, counters := range engine.Counters() {
+		total.addCounters(counters)
 	}
 	return total
+}
+
+func (s *Stats) addCounters(c transport.Counters) {
+	s.Add(&Stats{
+		c.Listeners, c.Conns, c.Queued, c.Workers, c.Buffered, c.Stalled, c.Accepted, c.Closes, c.Requests, c.Busy,
+		c.Panics, c.Timeouts, c.BytesRead, c.BytesWritten, c.Pauses, c.Wakeups, c.DroppedPackets,
+		Histogram(c.QueueWait), Histogram(c.HandlerTime), Histogram(c.LoopLag),
+	})
 }
 
 // Add sums other into s, as for several servers or processes. Stalled becomes the longer of the two.

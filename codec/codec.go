@@ -24,7 +24,7 @@ type Codec interface {
 // A Decoder finds frames.
 type Decoder interface {
 	// Decode describes the frame at the start of in.Data, or returns the zero Frame to wait for more bytes.
-	// It keeps neither in nor in.Data, and may rewrite the bytes it consumes.
+	// It keeps neither in nor in.Data, and may rewrite the bytes: those that it leaves come back as it left them.
 	//
 	// An error is answered in the request's place, by the server's OnError. With a Size, the error costs only those
 	// bytes, and the connection may go on. Without one, the framing is broken and no more input is decoded.
@@ -92,4 +92,13 @@ const (
 	More
 	// Last marks the connection's final request: input after it, or after its body, is not decoded.
 	Last
+	// Pivot marks a request whose handler may change the connection's protocol: it runs alone, and nothing behind it
+	// is decoded until it has returned. It has no effect with More.
+	Pivot
+	// Aside marks a request that lies inside an unfinished frame, such as a ping between a message's fragments.
+	// It has no Size and consumes nothing, so the decoder must note in [Input.Mark] that it has passed it.
+	Aside
+	// Shrink waits for more bytes as the zero Frame does, and keeps only Data[:End]. It is for a decoder that has
+	// joined fragments in place, whose framing would else count against [MaxOverhead].
+	Shrink
 )

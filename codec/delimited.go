@@ -1,6 +1,9 @@
 package codec
 
-import "bytes"
+import (
+	"bytes"
+	"errors"
+)
 
 // Lines frames text by lines. A request ends with LF or CRLF, which the handler does not see, and its reply gets the
 // same ending; a push gets LF. A last line without an ending may have been cut short, and fails with [ErrTruncated].
@@ -17,6 +20,32 @@ func Delimited(delimiter []byte) Codec {
 		panic("codec: empty delimiter")
 	}
 	return &delimited{delimiter: bytes.Clone(delimiter)}
+}
+
+// ErrBareLineEnding is how [CRLFLines] refuses a line.
+var ErrBareLineEnding = errors.New("CR or LF that is not part of a CRLF")
+
+// CRLFLines frames by lines that end with CRLF and nothing else, as in SMTP. A line that holds a lone CR or LF, which
+// another program might take for two, fails with [ErrBareLineEnding], and so does such a reply.
+func CRLFLines() Codec { return &crlfLines{delimited{delimiter: []byte("\r\n")}} }
+
+type crlfLines struct{ delimited }
+
+func (l *crlfLines) Decode(in *Input) (Frame, error) {
+	frame, err := l.delimited.Decode(in)
+	if bytes.ContainsAny(in.Data[:frame.End], "\r\n") {
+		return Frame{Size: frame.Size}, ErrBareLineEnding
+	}
+	return frame, err
+}
+
+func (l *crlfLines) Encode(dst, reply []byte, tag Tag) ([]byte, error) {
+	for line := range bytes.SplitSeq(reply, l.delimiter) {
+		if bytes.ContainsAny(line, "\r\n") {
+			return dst, ErrBareLineEnding
+		}
+	}
+	return l.delimited.Encode(dst, reply, tag)
 }
 
 // skippingOversize is the Input.Mark between the refusal of a frame and its delimiter.

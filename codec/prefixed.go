@@ -69,15 +69,21 @@ func (p *prefixed) readPrefix(data []byte) (length uint64, size int) {
 }
 
 func (p *prefixed) Encode(dst, reply []byte, _ Tag) ([]byte, error) {
-	length := uint64(len(reply))
 	if p.width == Varint {
-		return append(binary.AppendUvarint(dst, length), reply...), nil
+		return append(binary.AppendUvarint(dst, uint64(len(reply))), reply...), nil
 	}
+	out := append(dst, make([]byte, p.width)...)
+	if err := p.putPrefix(out[len(dst):], len(reply)); err != nil {
+		return dst, err
+	}
+	return append(out, reply...), nil
+}
+
+func (p *prefixed) putPrefix(prefix []byte, size int) error {
+	length := uint64(size)
 	if length>>(8*p.width) != 0 {
-		return dst, fmt.Errorf("reply of %d bytes behind a %d-byte length: %w", length, p.width, ErrFrameTooLarge)
+		return fmt.Errorf("reply of %d bytes behind a %d-byte length: %w", length, p.width, ErrFrameTooLarge)
 	}
-	dst = append(dst, make([]byte, p.width)...)
-	prefix := dst[len(dst)-p.width:]
 	switch p.width {
 	case 1:
 		prefix[0] = byte(length)
@@ -88,5 +94,5 @@ func (p *prefixed) Encode(dst, reply []byte, _ Tag) ([]byte, error) {
 	case 8:
 		p.order.PutUint64(prefix, length)
 	}
-	return append(dst, reply...), nil
+	return nil
 }

@@ -208,7 +208,8 @@ func (s *Session) shut() Shut {
 // TakesPushes is false once only pushes could keep a closing session open, or would follow its last reply.
 func (s *Session) TakesPushes() bool {
 	w := s.work
-	return s.phase <= Open || s.phase <= Answering && !w.output.sealed && (s.phase == Finishing || w.hasRequests())
+	return s.phase <= Open || s.phase <= Answering && !w.output.sealed &&
+		(s.phase == Finishing || w.hasRequests() || s.halfOpen())
 }
 
 // Finished reports whether a closed session has no job out or due. With deferredToo, its deferred replies must be

@@ -112,18 +112,20 @@ func (s *Session) streamed(d *Deferred, now Time) {
 			s.collect(job, 0)
 		}
 	}
-	chunks, parked := d.takeWritten()
+	chunks, whole, parked := d.takeWritten()
 	if parked {
 		w.deferrals.parked = d
 	}
 	for chunk := chunks; chunk != nil; chunk = chunk.Next {
 		s.env.Account.AddReplies(-chunk.Cap())
 	}
-	w.output.add(&d.place, chunks)
-	if d.body != nil {
-		had := d.body.ownDeadline
-		if w.queue.charge(-d.body.catchUp()); d.body == w.input.body {
-			if had != d.body.ownDeadline {
+	if w.output.add(&d.place, chunks); s.env.Unordered {
+		w.output.interleave(&d.place, whole)
+	}
+	if body := d.body.Load(); body != nil {
+		had := body.ownDeadline
+		if w.queue.charge(-body.catchUp()); body == w.input.body {
+			if had != body.ownDeadline {
 				w.reading.frameDue = 0
 			}
 			s.reviewInput(false, now)
@@ -161,8 +163,9 @@ func (s *Session) retire(d *Deferred) {
 	w := s.work
 	w.deferrals.remove(d)
 	w.deferrals.promise(s.history.deferredSize, s.env)
-	if w.queue.charge(-deferredOverhead); d.body != nil {
-		w.queue.charge(-d.body.abandon())
+	w.queue.charge(-deferredOverhead)
+	if body := d.body.Load(); body != nil {
+		w.queue.charge(-body.abandon())
 	}
 	w.queue.release(d.batch)
 	w.output.finish(&d.place)

@@ -30,6 +30,10 @@ type Deferred struct {
 	Due atomic.Int64
 	// Tag is that of the request's frame.
 	Tag codec.Tag
+	// Observer, if set, is to be told of a failure.
+	Observer func(reply []byte, err error)
+
+	body atomic.Pointer[body] // nil if the request has none
 
 	mu      sync.Mutex
 	done    atomic.Bool
@@ -39,7 +43,6 @@ type Deferred struct {
 	// Fixed by the job.
 	index int32 // of the request in its batch
 	batch *batch
-	body  *body
 	at    int // in the job's output
 
 	// The session's own.
@@ -58,6 +61,7 @@ type stream struct {
 	posted      bool // an event is on its way
 	leading     bool // the earlier replies are all out
 	parked      bool // the handler is waiting for that
+	midFrame    bool // what has been written ends inside one of its frames
 	torn        bool // the output may end inside a frame, so no error reply can follow
 }
 
@@ -120,6 +124,7 @@ func (d *Deferred) Write(part Part, window int, budget *memory.Budget, post func
 		size := min(len(part.Data)-written, largestChunk, room)
 		s.append(part.Data[written:][:size], room, budget)
 		written, s.torn = written+size, s.torn || !part.Framed
+		s.midFrame = written < len(part.Data)
 		tell()
 	}
 	return written, nil
@@ -151,14 +156,15 @@ func (s *stream) append(data []byte, room int, budget *memory.Budget) {
 
 // Read streams the request's body.
 func (d *Deferred) Read(p []byte, post func(Event)) (int, error) {
-	if d.body == nil {
+	b := d.body.Load()
+	if b == nil {
 		return 0, io.EOF
 	}
-	return d.body.read(p, func() { post(Event{Kind: replyMoved, Reply: d}) })
+	return b.read(p, func() { post(Event{Kind: replyMoved, Reply: d}) })
 }
 
 // HasBody reports whether Read may block.
-func (d *Deferred) HasBody() bool { return d.body != nil }
+func (d *Deferred) HasBody() bool { return d.body.Load() != nil }
 
 // LimitWrites sets the state of the deadline for Write.
 func (d *Deferred) LimitWrites(limit Deadline) {
@@ -170,7 +176,7 @@ func (d *Deferred) LimitWrites(limit Deadline) {
 
 // LimitReads sets the state of the deadline for Read.
 func (d *Deferred) LimitReads(limit Deadline, post func(Event)) {
-	if b := d.body; b != nil {
+	if b := d.body.Load(); b != nil {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		b.limit = limit
@@ -187,7 +193,7 @@ func (d *Deferred) Claim() (first, answerable bool) {
 	first, answerable = !d.done.Swap(true), !d.dropped
 	if s := d.stream; s != nil {
 		s.changed.Broadcast()
-		answerable = answerable && !s.torn
+		answerable = answerable && !s.torn && !s.midFrame
 	}
 	return first, answerable
 }
@@ -195,15 +201,22 @@ func (d *Deferred) Claim() (first, answerable bool) {
 // Claimed reports whether Claim has been called.
 func (d *Deferred) Claimed() bool { return d.done.Load() }
 
-// takeWritten returns the chain of chunks written since the last call, and whether the handler waits for its turn.
-func (d *Deferred) takeWritten() (chunks *buffer.Buffer, parked bool) {
+func (d *Deferred) isTorn() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.stream != nil && (d.stream.torn || d.stream.midFrame)
+}
+
+// takeWritten returns the chain of chunks written since the last call, whether it ends with a whole frame, and
+// whether the handler waits for its turn.
+func (d *Deferred) takeWritten() (chunks *buffer.Buffer, whole, parked bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if s := d.stream; s != nil {
 		chunks, parked, s.first, s.last, s.posted = s.first, s.parked, nil, nil, false
-		d.place.streams = true
+		whole, d.place.streams = !s.torn && !s.midFrame, true
 	}
-	return chunks, parked
+	return chunks, whole, parked
 }
 
 // update changes the stream's state for the session, and wakes its writer.

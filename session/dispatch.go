@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/hsha-go/hsha/internal/buffer"
+	"github.com/hsha-go/hsha/internal/memory"
 )
 
 // lateFailure is what next calls a Failure job that answers a deferred request.
@@ -14,7 +15,8 @@ func (s *Session) next(now Time, limit int) Kind {
 	w := s.work
 	sched := &w.schedule
 	hasRoom := sched.hasRoom(min(limit, s.env.Parallel))
-	if w.deferrals.failed.Len() > 0 && (hasRoom || w.deferrals.handlerParked() || s.env.Parallel > 1) {
+	onlyParked := len(sched.running) == 1 && w.deferrals.handlerParked()
+	if w.deferrals.failed.Len() > 0 && (hasRoom || onlyParked || s.env.Parallel > 1) {
 		return lateFailure
 	}
 	if !hasRoom {
@@ -40,7 +42,7 @@ func (s *Session) next(now Time, limit int) Kind {
 
 // outputRoom is how much more of replies the session may ask for.
 func (s *Session) outputRoom() int {
-	return s.env.pendingLimit(s.env.Account.Share()) - s.work.output.bytes - s.work.deferrals.promised
+	return s.env.pendingLimit(s.env.Account.Share()) - s.owed() - s.work.deferrals.promised
 }
 
 func (s *Session) nextRequests() (*batch, []Request) {
@@ -90,6 +92,9 @@ func (s *Session) assignRequests(job *Job) {
 	job.Requests, job.Expected, job.Arrived = requests, s.history.replySize, max(b.arrived, w.schedule.heldUntil)
 	job.batch, job.first, job.covered, job.exclusive = b, b.next, len(requests), s.exclusive(b, requests)
 	job.room, job.promise = s.outputRoom(), promiseOf(s.history.deferredSize)
+	if size := s.history.deferredSize; size.Measured() && size > memory.LeastShare {
+		job.pledge = int(size)
+	}
 	w.queue.take(len(requests))
 }
 
@@ -99,6 +104,7 @@ func (s *Session) assignFailure(job *Job) {
 	failure := w.deferrals.failed.Pop()
 	d := failure.reply
 	job.Kind, job.Err, job.Repeat, job.covered = Failure, failure.err, true, 1
+	job.Observer = d.Observer
 	job.batch, job.first, job.Requests = d.batch, int(d.index), d.batch.requests[d.index:][:1]
 	if d.batch.users++; d.place.listed {
 		w.output.insert(&job.place, d.place.next)
@@ -163,7 +169,7 @@ func (s *Session) complete(job *Job, now Time) {
 		s.history.judgeSpeed(job.Ended-job.Started, job.Finished, s.env.Parallel)
 		s.history.replySize.Add(job.Length / job.Finished)
 	}
-	s.env.Account.AddReplies(-job.charged)
+	s.env.Account.AddReplies(-job.charged - job.pledged)
 	switch {
 	case len(job.holes) > 0 || job.collected > 0 || job.Length == 0 || !job.place.listed:
 		s.collect(job, job.Length)
@@ -184,7 +190,7 @@ func (s *Session) complete(job *Job, now Time) {
 	w.output.finish(&job.place)
 }
 
-// closeAfter makes last the final reply. Pushes already accepted still follow it.
+// closeAfter makes last the final reply. Pushes already accepted still follow it, unless it failed inside a frame.
 func (s *Session) closeAfter(last *place, verdict error) {
 	if errors.Is(verdict, ErrClose) {
 		verdict = nil
@@ -199,5 +205,5 @@ func (s *Session) closeAfter(last *place, verdict error) {
 	if w.queue.drop(); len(w.deferrals.open) == 0 {
 		w.schedule.hooks &^= DrainHook
 	}
-	w.output.sealAfter(last)
+	w.output.sealAfter(last, verdict != nil && last.deferred != nil && last.deferred.isTorn())
 }

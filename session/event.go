@@ -22,6 +22,8 @@ const (
 	HeartbeatSet                  // Interval
 	DelayAsked                    // Interval; Never is a delay that lasts until DelayEnded
 	DelayEnded
+	OutputEnded
+	hijacked // Reply
 )
 
 // An Event is news from another goroutine.
@@ -48,11 +50,15 @@ func (s *Session) Apply(event *Event, now Time) (woke bool) {
 	case ReplyDone, ReplyFailed:
 		s.finishDeferred(event, now)
 	case Pushed:
-		if s.phase >= Lingering {
+		if s.phase >= Lingering || s.busy().output.final {
 			event.Backlog.Release(event.Data, s.env.Account.Budget)
 		} else {
-			s.busy().output.push(event.Data, event.Backlog)
+			s.work.output.push(event.Data, event.Backlog)
 		}
+	case OutputEnded:
+		s.busy().output.ended = true
+	case hijacked:
+		s.hijack(event.Reply, now)
 	case CloseAsked:
 		s.Close(nil, now)
 	case AbortAsked:

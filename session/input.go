@@ -33,6 +33,8 @@ type input struct {
 	undecoded bool // kept may hold whole frames, which a limit kept from being decoded
 	skipsOn   bool // the decoder is skipping a frame of unknown size
 	last      bool // no request follows the one that is arriving
+	raw       bool // all of it is the body of a hijacked request
+	pivot     pivot
 	eof, cut  bool // as in codec.Input
 }
 
@@ -53,10 +55,12 @@ func (in *input) bodyStarves() bool { return in.body != nil && in.body.charged =
 
 // awaitsPeer reports whether only more input can move things on.
 func (in *input) awaitsPeer() bool {
-	return in.midFrame() && !in.undecoded || in.bodyStarves() && in.body.awaited
+	return in.midFrame() && !in.undecoded || in.bodyStarves() && in.body.awaited && !in.raw
 }
 
-func (in *input) idle() bool { return !in.midFrame() && in.body == nil && in.grant == memory.Grant{} }
+func (in *input) idle() bool {
+	return !in.midFrame() && !in.undecoded && in.body == nil && in.grant == memory.Grant{}
+}
 
 // recharge counts a grant as used from the start, so that all the frames that have one can finish.
 func (in *input) recharge() {
@@ -112,6 +116,7 @@ func (in *input) consume(data []byte, used int) {
 	case used == len(data):
 		in.take().Release()
 	default:
+		in.kept.B = in.kept.B[:in.keptAt+len(data)] // the decoder may have shortened them
 		in.keptAt += used
 	}
 }

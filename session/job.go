@@ -58,12 +58,16 @@ type Job struct {
 	Verdict error
 	// Repeat says that the job's request has been counted, when it was deferred.
 	Repeat bool
+	// Observer is that of the deferred request which a Failure answers.
+	Observer func(reply []byte, err error)
 
 	batch    *batch
 	first    int // index in the batch
 	budget   *memory.Budget
-	room     int  // output at which the rest is handed back
-	promise  int  // what a deferred reply takes of the room
+	room     int // output at which the rest is handed back
+	promise  int // what a deferred reply takes of the room
+	pledge   int // and of the budget, if that is worth charging at once
+	pledged  int
 	counted  int  // of the output, in progress
 	charged  int  // to the budget by the worker
 	inline   bool // nobody reads progress
@@ -91,6 +95,17 @@ func (j *Job) Begin(now Time) (run, post bool) {
 
 // Payload returns the bytes of one of the job's requests.
 func (j *Job) Payload(r Request) []byte { return j.batch.data[r.start:r.end:r.end] }
+
+// TakePayload returns the current request in a buffer of its own. Only a job on the reactor may call it.
+func (j *Job) TakePayload() *buffer.Buffer {
+	b, payload := j.batch, j.Payload(j.Requests[j.Finished])
+	if b.buffer == nil || len(payload) != len(b.buffer.B) {
+		return buffer.Copy(payload)
+	}
+	taken := b.buffer
+	b.buffer = nil
+	return taken
+}
 
 // framingRoom is enough for the standard codecs' framing. A codec that adds more costs a copy.
 const framingRoom = 32
@@ -164,6 +179,14 @@ func (j *Job) Next(stop bool) bool {
 	return word&recalled == 0
 }
 
+// recall is for the session. It stops the job after its current request, and returns how many have begun.
+func (j *Job) recall() (begun int) {
+	if j.inline {
+		return j.Finished
+	}
+	return int(j.progress.Or(recalled)>>lengthBits&finishedMask) + 1
+}
+
 // End is the worker's last call. It cuts up a huge output, whose memory then comes back as its parts are sent.
 func (j *Job) End(now Time) {
 	if j.Ended = now; j.charged > 0 {
@@ -177,9 +200,17 @@ func (j *Job) End(now Time) {
 // Defer makes d the current request's reply, which times out at due.
 func (j *Job) Defer(d *Deferred, due Time) {
 	d.batch, d.index, d.at = j.batch, int32(j.first+j.Finished), j.Length
-	d.Tag, d.body, d.place.deferred = j.Requests[j.Finished].Tag, j.batch.body, d
+	d.Tag, d.place.deferred = j.Requests[j.Finished].Tag, d
+	if j.batch.body != nil {
+		d.body.Store(j.batch.body)
+	}
 	d.Due.Store(int64(due))
 	j.room -= j.promise
+	// Jobs that were handed out together were all offered the same free memory.
+	if j.pledge > 0 {
+		j.budget.AddReplies(j.pledge)
+		j.pledged, j.room = j.pledged+j.pledge, min(j.room, j.budget.Share()-j.pledged)
+	}
 	j.mu.Lock()
 	j.holes = append(j.holes, d)
 	j.mu.Unlock()

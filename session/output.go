@@ -27,6 +27,7 @@ type place struct {
 	leads    bool              // and has been told that it is first in line
 	finished bool              // no more chunks will come
 	listed   bool
+	early    bool // it has gone ahead of the unfinished places
 }
 
 func (p *place) append(chunk *buffer.Buffer) {
@@ -41,6 +42,7 @@ func (p *place) append(chunk *buffer.Buffer) {
 type output struct {
 	env        *Env
 	head, tail *place
+	lastEarly  *place
 	spare      place    // saves most pushes an allocation
 	backlog    *Backlog // counts the pushes
 	bytes      int
@@ -48,11 +50,18 @@ type output struct {
 	undelivered int
 
 	lent       bool // a write of the output is under way
+	final      bool // not even a push may follow: the output ends with a farewell, or inside a frame
 	discarding bool // the peer has gone
+	ended      bool // it is to be shut down once it is written, while the input goes on
 	sealed     bool // the last reply has its place
 }
 
 func (o *output) empty() bool { return o.head == nil && !o.lent }
+
+// drained reports whether nothing is left to write. A hijacked request keeps its place for as long as it reads.
+func (o *output) drained(hijacked bool) bool {
+	return !o.lent && (o.head == nil || hijacked && o.unsent() == 0)
+}
 
 func (o *output) charge(bytes int) {
 	o.bytes += bytes
@@ -75,6 +84,9 @@ func (o *output) insert(p, next *place) {
 }
 
 func (o *output) unlink(p *place) {
+	if p == o.lastEarly {
+		o.lastEarly = p.prev
+	}
 	if p.prev == nil {
 		o.head = p.next
 	} else {
@@ -85,13 +97,14 @@ func (o *output) unlink(p *place) {
 	} else {
 		p.next.prev = p.prev
 	}
-	p.prev, p.next, p.listed = nil, nil, false
+	p.prev, p.next, p.listed, p.early = nil, nil, false, false
 }
 
 func (o *output) insertPart(chunks *buffer.Buffer, next *place) {
-	part := &place{finished: true}
+	part := new(place)
 	o.insert(part, next)
 	o.add(part, chunks)
+	o.finish(part)
 }
 
 // add gives a place a chain of chunks, which are dropped if it has left the order.
@@ -182,6 +195,9 @@ func (o *output) releaseChunk(p *place) {
 
 // finish says that p will get no more chunks. The caller must not use p afterwards.
 func (o *output) finish(p *place) {
+	if o.env.Unordered {
+		o.advance(p)
+	}
 	p.finished = true
 	o.removeIfSpent(p)
 }
@@ -221,12 +237,12 @@ func (o *output) discard(p *place) {
 	o.removeIfSpent(p)
 }
 
-// sealAfter discards the replies behind last.
-func (o *output) sealAfter(last *place) {
-	o.sealed = true
+// sealAfter discards the replies behind last. If that is torn, so it does the pushes, which would pass for its rest.
+func (o *output) sealAfter(last *place, torn bool) {
+	o.sealed, o.final = true, torn
 	for p := last.next; p != nil; {
 		next := p.next
-		if !p.pushes {
+		if !p.pushes || torn {
 			o.discard(p)
 		}
 		p = next
@@ -289,6 +305,13 @@ func (s *Session) Output(pieces [][]byte) [][]byte {
 		return pieces
 	}
 	return s.work.output.pieces(pieces)
+}
+
+// Farewell adds the last bytes, which may be none, when [Status.Farewell] asks for them.
+func (s *Session) Farewell(farewell []byte) {
+	if s.work.output.final = true; len(farewell) > 0 {
+		s.work.output.insertPart(buffer.Copy(farewell), nil)
+	}
 }
 
 // Lend says whether a write of the output is under way, as with io_uring.

@@ -1,6 +1,8 @@
 package session
 
 import (
+	"io"
+
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/memory"
 )
@@ -14,14 +16,30 @@ func (s *Session) takesInput() bool {
 // ReadRoom is how many bytes the next read may take. It is 0 when reading must pause, or input has ended.
 func (s *Session) ReadRoom() int {
 	if s.work == nil {
-		return min(readSize(s.env, 0), s.env.Account.Share())
+		return min(readSize(s.env, 0), s.share())
 	}
 	room, _ := s.room()
 	return room
 }
 
+// share never shuts out a back end's answers, which let handlers finish and free what they hold.
+func (s *Session) share() int {
+	if s.env.Duplex && !s.env.HalfOpen {
+		return max(s.env.Account.Share(), MaxRead)
+	}
+	return s.env.Account.Share()
+}
+
+// owed is the memory of the replies that count against more requests.
+func (s *Session) owed() int {
+	if s.env.Duplex {
+		return 0
+	}
+	return s.work.output.bytes
+}
+
 func (s *Session) room() (int, memory.Want) {
-	w, share := s.work, s.env.Account.Share()
+	w, share := s.work, s.share()
 	in, limit := &w.input, s.env.pendingLimit(share)
 	finishingOnlyFrame := w.queue.bytes == 0 && in.midFrame()
 	switch {
@@ -29,14 +47,14 @@ func (s *Session) room() (int, memory.Want) {
 		return 0, memory.WantNothing
 	case !s.takesInput():
 		return MaxRead, memory.WantNothing // to discard, so that a peer that is still sending gets to read our replies
-	case in.undecoded || w.queue.bytes+w.output.bytes >= limit && !finishingOnlyFrame && !in.bodyStarves():
+	case in.undecoded && in.kept != nil || w.queue.bytes+s.owed() >= limit && !finishingOnlyFrame && !in.bodyStarves():
 		if limit < s.env.MaxPending {
 			return 0, memory.WantEase
 		}
 		return 0, memory.WantNothing
 	}
 	room, want := in.room(share)
-	if want == memory.WantFrame && w.writing.blocked { // it would sit on the frame until its peer reads
+	if want == memory.WantFrame && w.writing.blocked && !s.env.Duplex { // it would sit on the frame until its peer reads
 		want = memory.WantEase
 	}
 	return room, want
@@ -70,7 +88,7 @@ func (s *Session) Receive(data []byte, now Time) {
 	switch data = data[skipped:]; {
 	case len(data) == 0:
 		s.reviewInput(skipped > 0 && in.skip == 0, now)
-	case in.kept == nil:
+	case in.kept == nil && !in.undecoded:
 		s.decode(data, now)
 	default:
 		if in.keep(data); !in.undecoded {
@@ -101,8 +119,12 @@ func (s *Session) ReceiveEOF(cut bool, now Time) {
 	switch {
 	case s.phase == Lingering:
 		w.writing.sampleDue = now
+	case s.env.HalfOpen && w.input.cut:
+		s.Abort(codec.ErrTruncated)
 	case s.phase <= Open:
-		s.Close(nil, now)
+		if s.Close(nil, now); s.env.HalfOpen {
+			w.schedule.hooks |= DrainHook
+		}
 	case s.phase == Finishing && !w.input.undecoded:
 		s.decode(w.input.bytes(), now)
 	}
@@ -119,7 +141,7 @@ func (s *Session) decode(data []byte, now Time) {
 	} else if _, stateful := s.env.Codec.(codec.Stateful); stateful {
 		sc.decoder = nil
 	}
-	w.input.undecoded = false
+	w.input.undecoded, sc.aside = false, false
 	defer s.endScan(sc.decoder == nil) // even if the decoder ends the goroutine
 	s.env.Guard.Run(sc)
 }
@@ -134,6 +156,9 @@ func (s *Session) endScan(newDecoder bool) {
 	if sc.over {
 		s.EndInput(sc.cause)
 		return
+	}
+	if beat := s.beat(); sc.aside && beat != nil {
+		beat.renew(sc.now)
 	}
 	frameEnded := sc.at > sc.unfinished
 	in.skipsOn = in.skipsOn && (sc.unfinished > 0 || !frameEnded)
@@ -151,6 +176,13 @@ func (s *Session) withExtras() *extras {
 // resumeDecoding goes on where a limit stopped it.
 func (s *Session) resumeDecoding(now Time) {
 	w := s.work
+	if w.input.pivot == mayPivot && w.queue.empty() && len(w.schedule.running) == 0 &&
+		w.schedule.hooks&OpenHook == 0 {
+		w.input.pivot = noPivot
+	}
+	if w.input.pivot != noPivot {
+		return
+	}
 	if w.input.undecoded && (w.queue.bytes < s.env.pendingLimit(s.env.Account.Share()) || w.input.bodyStarves()) {
 		s.decode(w.input.bytes(), now)
 	} else if w.input.body != nil {
@@ -182,6 +214,9 @@ func (s *Session) reviewInput(frameEnded bool, now Time) {
 	switch {
 	case s.phase != Finishing || in.undecoded:
 	case in.body != nil && in.body.dropped:
+		s.EndInput(nil)
+	case in.eof && in.raw && !in.cut:
+		in.body.end(io.EOF)
 		s.EndInput(nil)
 	case in.eof && (in.kept != nil || in.body != nil):
 		if in.body == nil {

@@ -25,6 +25,7 @@ type scan struct {
 	gathered []Request
 	// unfinished is how many of the bytes used belong to a skipped frame that goes on.
 	unfinished int
+	aside      bool // a request was found inside a frame that goes on
 
 	over  bool  // no more input is to be decoded
 	cause error // why, unless it is the codec's wish
@@ -51,10 +52,14 @@ func (sc *scan) frames() {
 	in, decoder := sc.in, sc.decoder
 	limit := sc.env.pendingLimit(sc.env.Account.Share())
 	most := min(max(limit/(2*requestSize), 16), maxBatch)
-	for sc.at < len(sc.data) && !sc.over {
+	for sc.at < len(sc.data) && !sc.over && !in.undecoded {
 		sc.view.Data = sc.data[sc.at:]
 		frame, err := decoder.Decode(&sc.view)
-		if frame.Size == 0 && err == nil {
+		if frame.Size == 0 && err == nil && frame.Flags&codec.Aside == 0 {
+			if frame.Flags&codec.Shrink != 0 {
+				sc.view.Data = sc.data[sc.at:len(sc.data):len(sc.data)][:frame.End]
+				sc.data = sc.data[:sc.at+frame.End]
+			}
 			if sc.view.Seen = len(sc.view.Data); sc.view.Seen >= sc.view.Max+codec.MaxOverhead {
 				sc.fail(codec.ErrFrameTooLarge, 0)
 			}
@@ -91,7 +96,7 @@ func (sc *scan) gather(frame *codec.Frame) int {
 	offset := sc.at - sc.from
 	sc.gathered = append(sc.gathered, Request{
 		start: uint32(offset + frame.Start), end: uint32(offset + frame.End),
-		Tag: frame.Tag, exclusive: frame.Flags&codec.Exclusive != 0,
+		Tag: frame.Tag, exclusive: frame.Flags&(codec.Exclusive|codec.Pivot) != 0,
 	})
 	sc.at += frame.Size
 	return len(sc.gathered)
@@ -120,6 +125,12 @@ func (sc *scan) special(frame codec.Frame, err error) {
 		return
 	}
 	sc.flush(nil)
+	if err == nil && frame.Flags == codec.Aside && in.body == nil {
+		payload := sc.view.Data[:frame.End:len(sc.view.Data)][frame.Start:]
+		sc.queue.add([]Request{{end: uint32(len(payload)), Tag: frame.Tag}}, payload, nil, nil, sc.now)
+		sc.aside = true
+		return
+	}
 	if err == nil && !sc.fits(&frame) {
 		err = fmt.Errorf("codec returned %+v for %d bytes of input", frame, len(sc.view.Data))
 		frame.Size = 0
@@ -139,6 +150,8 @@ func (sc *scan) special(frame codec.Frame, err error) {
 		sc.gather(&frame)
 		if frame.Flags&codec.More != 0 {
 			in.body = newBody()
+		} else if frame.Flags&codec.Pivot != 0 {
+			in.pivot, in.undecoded = mayPivot, true
 		}
 		sc.flush(in.body)
 	}

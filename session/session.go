@@ -41,6 +41,13 @@ type Config struct {
 	OneWay bool
 	// Inline says that jobs run on the reactor, which so has no chance to split them.
 	Inline bool
+	// Farewell says that an orderly close waits for [Session.Farewell].
+	Farewell bool
+	// Unordered lets replies leave as they finish.
+	Unordered bool
+	// Duplex says that the output does not answer the input, so neither holds up the other, and that a stop leaves
+	// the session alone: others depend on it. HalfOpen says that the end of input only runs the drain hook.
+	Duplex, HalfOpen bool
 
 	MaxQueueWait, RequestTimeout           time.Duration
 	IdleTimeout, ReadTimeout, WriteTimeout time.Duration
@@ -114,11 +121,9 @@ func (s *Session) Open(now Time) {
 		}
 	}
 	if s.env.Hooks&OpenHook != 0 {
-		s.busy().schedule.hooks |= OpenHook
-	}
-	if _, ok := s.env.Codec.(codec.Stateful); ok {
-		s.busy()
-		s.decode(nil, now)
+		w := s.busy()
+		w.schedule.hooks |= OpenHook
+		w.input.pivot, w.input.undecoded = mayPivot, true // the hook may change the protocol
 	}
 }
 
@@ -137,6 +142,8 @@ type Status struct {
 	Runnable bool
 	// Paused says that input is waiting and must be left unread.
 	Paused bool
+	// Farewell says that all else is written, and [Session.Farewell] is due.
+	Farewell bool
 	// Wants says that the pause is for want of memory.
 	Wants memory.Want
 	// Shut is how much of the socket should be shut down by now.
@@ -156,8 +163,12 @@ func (s *Session) Settle(now Time, inputWaiting bool, jobs int) (status Status) 
 	s.resumeDecoding(now)
 	w.output.settle(w.writing.blocked, w.writing.stalled(now))
 	w.input.repay(w.queue.bytes, s.phase == Closed)
-	if s.phase == Answering && w.output.empty() && !w.hasWaiting() {
-		s.startLingering(now)
+	if s.phase == Answering && w.output.empty() && !w.hasWaiting() && !s.halfOpen() {
+		status.Farewell = s.env.Farewell && !w.output.final && !w.output.ended &&
+			!w.output.discarding && !w.ending.stop.unopened
+		if !status.Farewell {
+			s.startLingering(now)
+		}
 	}
 	status.Runnable = s.next(now, jobs) != 0
 	if inputWaiting {
@@ -166,11 +177,19 @@ func (s *Session) Settle(now Time, inputWaiting bool, jobs int) (status Status) 
 		status.Paused = room == 0
 	}
 	s.setPaused(status.Paused && s.takesInput(), now)
-	status.Shut, status.Deadline = s.shut(), s.deadline()
+	if status.Shut, status.Deadline = s.shut(), s.deadline(); w.output.ended && w.output.drained(w.input.raw) {
+		status.Shut = max(status.Shut, ShutWrite)
+	}
 	if s.phase == Open && w.idle() {
 		s.rest()
 	}
 	return status
+}
+
+// halfOpen reports whether the output outlasts the input.
+func (s *Session) halfOpen() bool {
+	w := s.work
+	return s.env.HalfOpen && w.input.eof && !w.output.ended && !w.output.discarding
 }
 
 func (w *work) hasWaiting() bool { return !w.queue.empty() || w.schedule.hooks != 0 }
@@ -181,7 +200,7 @@ func (w *work) hasRequests() bool {
 
 func (w *work) idle() bool {
 	return w.output.empty() && w.queue.bytes == 0 && w.schedule.idle() && w.input.idle() && !w.output.discarding &&
-		!w.writing.watching && !w.reading.paused && w.reading.lookedAt == 0 && !w.ending.stopping()
+		!w.output.ended && !w.writing.watching && !w.reading.paused && w.reading.lookedAt == 0 && !w.ending.stopping()
 }
 
 // rest gives up the work, keeping only its slices for the next session.

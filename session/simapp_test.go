@@ -176,7 +176,7 @@ func (d *simReply) readBody() {
 	c, want := d.conn, d.request.body
 	into := make([]byte, pick(c.w, 2, 4096, 4096, 4096))
 	d.prepareToWait()
-	d.call = startCall(&d.body.mu, &d.body.changed, func() {
+	d.call = startCall(&d.body.Load().mu, &d.body.Load().changed, func() {
 		n, err := d.Read(into, c.post)
 		must(bytes.HasPrefix(want[d.read:], into[:n]), "body %d is corrupt", d.number)
 		if d.read, d.bodyOver = d.read+n, err != nil; n > 0 {

@@ -21,7 +21,7 @@ type stop struct {
 // a silent peer is not. A one-way peer is read until it pauses, or until the given time.
 func (s *Session) Stop(now, oneWayUntil Time) {
 	w := s.busy()
-	if w.ending.stopping() || s.phase == Closed {
+	if w.ending.stopping() || s.phase == Closed || s.env.Duplex {
 		return
 	}
 	st := &w.ending.stop

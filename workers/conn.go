@@ -25,8 +25,8 @@ type Protocol struct {
 	OnDrain func(ctx context.Context, c *Conn)
 	OnClose func(c *Conn, cause error)
 	OnError func(c *Conn, err error, request, reply []byte) ([]byte, bool)
-	// Values gives the values of every context.
-	Values context.Context
+	// OnFarewell runs on the reactor.
+	OnFarewell func(c *Conn, cause error) []byte
 	// Datagrams says that replies cannot be streamed.
 	Datagrams bool
 }
@@ -37,6 +37,10 @@ type Endpoint struct {
 	Pool    *Pool
 	Mailbox *wake.Queue[Message]
 	Local   net.Addr
+	// Values gives the values of every context.
+	Values context.Context
+	// Home is the reactor, which only package transport can name.
+	Home any
 }
 
 // A Message is an event on its way to a connection's session, or a push on its way to many.
@@ -44,6 +48,8 @@ type Message struct {
 	session.Event
 	Conn     *Conn
 	Audience *Audience
+	// Do, if set, is called on the reactor in place of the event, whatever has become of the connection.
+	Do func()
 }
 
 // A Conn is a connection as any goroutine may use it. It is never reused, so a late message finds a closed session and
@@ -62,10 +68,12 @@ type Conn struct {
 	states    atomic.Pointer[stateEntry]
 }
 
-// Layered is what a PROXY header and a TLS handshake have told of a connection. Any field may be nil.
+// Layered is what a PROXY header, a TLS handshake and the application have told of a connection. Any field may be nil.
 type Layered struct {
 	Remote, Local net.Addr
 	TLS           *tls.ConnectionState
+	// Values come before the endpoint's.
+	Values context.Context
 }
 
 // Init is called before any other goroutine sees the connection. The slot is how its reactor finds the rest.
@@ -86,8 +94,24 @@ func (c *Conn) Backlog() *session.Backlog { return &c.backlog }
 // Layered is nil until SetLayered.
 func (c *Conn) Layered() *Layered { return c.layered.Load() }
 
-// SetLayered is for the reactor.
-func (c *Conn) SetLayered(l *Layered) { c.layered.Store(l) }
+// SetLayered changes a copy, which then takes the place of what Layered returns.
+func (c *Conn) SetLayered(change func(*Layered)) {
+	for {
+		old, fresh := c.layered.Load(), new(Layered)
+		if old != nil {
+			*fresh = *old
+		}
+		if change(fresh); c.layered.CompareAndSwap(old, fresh) {
+			return
+		}
+	}
+}
+
+// Endpoint changes with the connection's protocol.
+func (c *Conn) Endpoint() *Endpoint { return c.endpoint.Load() }
+
+// SetEndpoint is for the reactor, while no job is out.
+func (c *Conn) SetEndpoint(e *Endpoint) { c.endpoint.Store(e) }
 
 // RemoteAddr is the peer's address.
 func (c *Conn) RemoteAddr() net.Addr {
@@ -114,6 +138,15 @@ func (c *Conn) LocalAddr() net.Addr {
 // Post sends an event to the connection's session.
 func (c *Conn) Post(event session.Event) {
 	c.endpoint.Load().Mailbox.Post(Message{Event: event, Conn: c})
+}
+
+// Do has f called on the connection's reactor, in order with its events. It reports false if that has stopped.
+func (c *Conn) Do(f func()) bool { return c.endpoint.Load().Mailbox.Post(Message{Conn: c, Do: f}) }
+
+// CloseWrite ends the output after what has been pushed.
+func (c *Conn) CloseWrite() {
+	c.backlog.Change(session.Ended)
+	c.Post(session.Event{Kind: session.OutputEnded})
 }
 
 // Interrupt is Post for an event that the session must see before the next request starts.

@@ -30,6 +30,8 @@ type origin struct {
 	conn   *Conn
 	runner *runner // may be used only for a request whose handler has not returned
 	due    session.Time
+	// layered is as of the start, since the connection's later values may come from this very context.
+	layered *Layered
 }
 
 // A requestContext is one request's context, and its identity. It is two words until the handler does something
@@ -45,6 +47,7 @@ type requestState struct {
 	returned bool // the handler has
 	reply    *Reply
 	err      error
+	observe  func(reply []byte, err error)
 
 	// The connection's watchlist guards these.
 	done chan struct{}
@@ -55,7 +58,7 @@ var returnedUnused = new(requestState)
 
 // Context returns a context that ends only with the connection.
 func (c *Conn) Context() context.Context {
-	ctx := &requestContext{origin: &origin{conn: c, due: session.Never}}
+	ctx := &requestContext{origin: &origin{conn: c, due: session.Never, layered: c.layered.Load()}}
 	ctx.state.Store(returnedUnused)
 	return ctx
 }
@@ -72,8 +75,8 @@ func (c *requestContext) used() *requestState {
 	}
 }
 
-// leave is called when the handler has returned, and gives its reply if it has deferred one.
-func (c *requestContext) leave() *Reply {
+// leave is called when the handler has returned. It gives nil unless the handler has used the context.
+func (c *requestContext) leave() *requestState {
 	if c.state.CompareAndSwap(nil, returnedUnused) {
 		return nil
 	}
@@ -81,7 +84,7 @@ func (c *requestContext) leave() *Reply {
 	state.mu.Lock()
 	defer state.mu.Unlock()
 	state.returned = true
-	return state.reply
+	return state
 }
 
 // whileRunning calls f, unless the handler has returned, and keeps it from returning meanwhile.
@@ -109,6 +112,11 @@ func requestOf(ctx context.Context) *requestContext {
 func (c *requestContext) Value(key any) any {
 	if key == (contextKey{}) {
 		return c
+	}
+	if c.layered != nil && c.layered.Values != nil {
+		if value := c.layered.Values.Value(key); value != nil {
+			return value
+		}
 	}
 	return c.conn.endpoint.Load().Values.Value(key)
 }

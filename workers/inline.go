@@ -5,14 +5,16 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hsha-go/hsha/internal/fifo"
 	"github.com/hsha-go/hsha/internal/guard"
 	"github.com/hsha-go/hsha/internal/memory"
 )
 
 // An Inline stands in for the pool on one reactor, which runs its tasks itself.
 type Inline struct {
-	line line
-	next inlineRun
+	line   line
+	urgent fifo.Queue[Task] // free memory instead of taking it
+	next   inlineRun
 }
 
 type inlineRun struct {
@@ -31,10 +33,21 @@ func (i *inlineRun) Run() {
 func NewInline(budget *memory.Budget) *Inline { return &Inline{line: line{budget: budget}} }
 
 // Submit queues a task.
-func (i *Inline) Submit(task Task) { i.line.ready.Push(task) }
+func (i *Inline) Submit(task Task) {
+	if task.Conn.endpoint.Load().Duplex {
+		i.urgent.Push(task)
+	} else {
+		i.line.ready.Push(task)
+	}
+}
 
 // Run runs the queued tasks that the budget has room for. With reconsider it does as [Pool.Reconsider] first.
-func (i *Inline) Run(g *guard.Guard, reconsider bool) {
+// It reports whether a handler has said that it woke a goroutine.
+func (i *Inline) Run(g *guard.Guard, reconsider bool) (woke bool) {
+	for i.urgent.Len() > 0 {
+		i.next.task = i.urgent.Pop()
+		g.Run(&i.next)
+	}
 	if reconsider {
 		i.line.reconsider()
 	}
@@ -43,6 +56,8 @@ func (i *Inline) Run(g *guard.Guard, reconsider bool) {
 		g.Run(&i.next)
 		i.line.replySize.Add(i.next.runner.last.replySize)
 	}
+	woke, i.next.runner.woke = i.next.runner.woke, false
+	return woke
 }
 
 // Holding reports whether tasks wait for memory.

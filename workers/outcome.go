@@ -13,6 +13,8 @@ type outcome struct {
 	send func(reply []byte) error
 	// answer has the failure answered, and reports whether the connection stays open. It is nil if that is too late.
 	answer func(failure error) (stayOpen bool)
+	// observe, if set, is told first what the handler returned.
+	observe func(reply []byte, err error)
 	// verdict is set if the connection must close. It is a pointer because the user's code may end the goroutine.
 	verdict *error
 }
@@ -25,6 +27,9 @@ func (o outcome) deliver(reply []byte, err error) {
 			o.conn.report(*o.verdict, true)
 		}
 	}()
+	if o.observe != nil {
+		o.observe(reply, err)
+	}
 	if err == nil || errors.Is(err, session.ErrClose) {
 		if *o.verdict, err = err, nil; reply != nil {
 			err = o.send(reply)

@@ -32,6 +32,7 @@ type streamer struct {
 
 	mu                    sync.Mutex
 	begun, done           bool
+	untimed               bool // the request has no timeout any more
 	readTimer, writeTimer *time.Timer
 }
 
@@ -42,7 +43,9 @@ func Defer(ctx context.Context) (reply *Reply) {
 		c.whileRunning(func(state *requestState) {
 			if state.reply == nil && len(c.runner.job.Requests) > 0 {
 				state.reply = &Reply{ctx: c, protocol: c.runner.protocol}
+				state.reply.deferred.Observer = state.observe
 				c.runner.job.Defer(&state.reply.deferred, c.due)
+				state.reply.deferred.Tag = c.runner.tag
 			}
 			reply = state.reply
 		})
@@ -68,7 +71,7 @@ func (r *Reply) Done(reply []byte, err error) bool {
 			conn.halt()
 		}
 	}()
-	result := outcome{conn: conn, verdict: &event.Err, send: func(reply []byte) error {
+	result := outcome{conn: conn, verdict: &event.Err, observe: r.deferred.Observer, send: func(reply []byte) error {
 		framed, err := session.Frame(r.protocol.Codec, reply, r.deferred.Tag)
 		event.Data = framed.Parted()
 		return err
@@ -150,6 +153,9 @@ func (r *Reply) renew(s *streamer, timeout time.Duration) {
 		s.begun = true
 		r.ctx.conn.watched().letTimeoutMove(r)
 	}
+	if s.untimed {
+		timeout = session.Never
+	}
 	r.ctx.renew(timeout)
 }
 
@@ -167,6 +173,17 @@ func (r *Reply) endStream(s *streamer) {
 		}
 		r.ctx.conn.watched().fixTimeout(r)
 	}
+}
+
+// Hijack makes the connection's remaining input the request's body, and ends the request's timeout.
+// It reports false if the request has a body already.
+func (r *Reply) Hijack() bool {
+	s := r.streaming()
+	s.mu.Lock()
+	s.untimed = true
+	s.mu.Unlock()
+	r.renew(s, session.Never)
+	return r.deferred.Hijack(r.ctx.conn.Interrupt)
 }
 
 // SetReadDeadline limits Read.

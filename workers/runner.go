@@ -4,6 +4,7 @@ import (
 	"errors"
 	"sync/atomic"
 
+	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/buffer"
 	"github.com/hsha-go/hsha/session"
 )
@@ -23,6 +24,7 @@ type Task struct {
 // A runner carries one goroutine through jobs.
 type runner struct {
 	worker *worker // nil on a reactor
+	woke   bool    // on a reactor: a handler has made a goroutine runnable
 	// detached says that the job has given up its place in the pool, to wait for a peer.
 	detached atomic.Bool
 
@@ -30,6 +32,7 @@ type runner struct {
 	protocol *Protocol
 	job      *session.Job
 	ctx      *requestContext // of the handler that is running
+	tag      codec.Tag       // for its reply
 	last     summary
 
 	origins   slab[origin]
@@ -60,6 +63,10 @@ func (r *runner) run(task Task) {
 	}
 	from := r.origins.cut()
 	*from = origin{conn: r.conn, runner: r, due: session.Later(now, r.protocol.RequestTimeout)}
+	from.layered = r.conn.layered.Load()
+	if job.Observer != nil {
+		job.Observer(nil, job.Err)
+	}
 	switch {
 	case job.Verdict != nil:
 		r.conn.report(job.Verdict, true)
@@ -95,19 +102,26 @@ func (r *runner) enter(from *origin) *requestContext {
 	return ctx
 }
 
-// leave returns the reply of the handler that has just ended, if it deferred one.
-func (r *runner) leave() *Reply {
+// leave follows a handler with what it returned, and gives its reply if it deferred one.
+func (r *runner) leave(reply []byte, err error) *Reply {
 	ctx := r.ctx
 	if r.ctx = nil; ctx == nil {
 		return nil
 	}
-	return ctx.leave()
+	state := ctx.leave()
+	if state == nil {
+		return nil
+	}
+	if state.reply == nil && state.observe != nil {
+		state.observe(reply, err)
+	}
+	return state.reply
 }
 
 func (r *runner) runHook(from *origin) {
 	returned := false
 	defer func() {
-		if r.leave(); !returned {
+		if r.leave(nil, nil); !returned {
 			r.job.Verdict = session.NewPanicError(recover())
 			r.conn.report(r.job.Verdict, true)
 		}
@@ -131,24 +145,24 @@ func (r *runner) runRequests(from *origin) {
 			err := session.NewPanicError(recover())
 			defer job.Next(true)
 			if job.Verdict == nil { // else it was OnError that ended the goroutine
-				r.settle(r.leave(), nil, err)
+				r.settle(r.leave(nil, err), nil, err)
 			}
 		}
 	}()
 	for more := true; more; more = job.Next(conn.halted.Load() || r.detached.Load()) {
-		if job.Err != nil {
+		request := job.Requests[job.Finished]
+		if r.tag = request.Tag; job.Err != nil {
 			r.settle(nil, nil, job.Err)
 			continue
 		}
-		request := job.Requests[job.Finished]
 		payload, reply := job.Payload(request), r.small[:0]
 		if size := max(len(payload), min(r.lastReply, largestGuess)); size > smallReply {
 			reply = r.largeReply(size)
 		}
 		reply, err := protocol.Handler(r.enter(from), conn, payload, reply)
-		deferred := r.leave()
+		deferred := r.leave(reply, err)
 		if r.lastReply = len(reply); reply != nil && err == nil && deferred == nil {
-			err = job.Send(protocol.Codec, reply, request.Tag)
+			err = job.Send(protocol.Codec, reply, r.tag)
 		}
 		if err != nil {
 			r.settle(deferred, reply, err)
@@ -182,7 +196,7 @@ func (r *runner) settle(deferred *Reply, reply []byte, err error) {
 }
 
 func (r *runner) send(reply []byte) error {
-	return r.job.Send(r.protocol.Codec, reply, r.job.Requests[r.job.Finished].Tag)
+	return r.job.Send(r.protocol.Codec, reply, r.tag)
 }
 
 func (r *runner) answer(failure error) (stayOpen bool) {

@@ -28,6 +28,11 @@ func TakeListener(listener net.Listener) (int, error) {
 	if !ok {
 		return -1, errNoDescriptor(fmt.Sprintf("listener %T", listener))
 	}
+	return TakeStream(conn)
+}
+
+// TakeStream is TakeListener for any stream socket.
+func TakeStream(conn syscall.Conn) (int, error) {
 	fd, err := duplicate(conn, unix.SOCK_STREAM)
 	if err != nil || !LocalAddress(fd).IsIP() {
 		return fd, err

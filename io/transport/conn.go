@@ -1,7 +1,9 @@
 package transport
 
 import (
+	"cmp"
 	"errors"
+	"io"
 	"syscall"
 
 	"github.com/hsha-go/hsha/internal/memory"
@@ -36,6 +38,7 @@ const (
 	inUnsettled
 	inSplitting
 	inAddressCount
+	inChanges
 )
 
 // writesPerTurn bounds one connection's share of a turn.
@@ -95,7 +98,7 @@ func (c *conn) Ended() {
 }
 
 func (c *conn) endInput(cut bool) {
-	if c.endpoint.protocol.CancelAtEOF {
+	if c.endpoint.protocol.CancelAtEOF && !c.session.Hijacked() {
 		c.cancel()
 	}
 	c.session.ReceiveEOF(cut, c.now())
@@ -164,8 +167,15 @@ func (c *conn) settle() {
 	if c.released && r.conns.find(&c.handle) == nil {
 		return
 	}
-	c.flush()
+	if c.flush(); c.in&inChanges != 0 {
+		c.changeWhenDue()
+	}
 	status := c.status()
+	if status.Farewell {
+		r.dispatcher.guard.Run((*farewell)(c))
+		c.flush()
+		status = c.status()
+	}
 	if c.tls() != nil {
 		c.layers.settle(status.Shut)
 	}
@@ -253,6 +263,7 @@ func (c *conn) release() {
 	if c.endpoint.driver.Release(c, ending.Dropped); c.layers != nil {
 		ending.Cause = c.layers.release(ending.Cause)
 	}
+	c.endpoint.dial.report(cmp.Or(ending.Cause, io.ErrUnexpectedEOF))
 	r.keeper.Forget(c)
 	if r.dispatcher.woke = r.dispatcher.woke || ending.Dropped; r.stop.begun && !r.stop.forced {
 		r.engine.stop.noteClose(&c.handle, ending)
@@ -267,7 +278,14 @@ func (c *conn) release() {
 
 // forget is for a closed connection that has no job out or due.
 func (c *conn) forget() {
-	if c.endpoint.reactor.conns.remove(c); c.timer != nil {
+	conns := &c.endpoint.reactor.conns
+	if c.endpoint.Duplex && !c.endpoint.HalfOpen {
+		conns.serving--
+	}
+	if c.endpoint.dial != nil && c.endpoint.Duplex { // a client has a protocol for each connection
+		delete(c.endpoint.reactor.endpoints.envs, c.endpoint.protocol)
+	}
+	if conns.remove(c); c.timer != nil {
 		c.timer.Stop()
 	}
 }

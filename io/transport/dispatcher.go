@@ -102,7 +102,7 @@ func (d *dispatcher) submit() {
 		d.tasks = d.tasks[:0]
 		d.scheduleShedding()
 	}
-	if d.inline.Run(&d.guard, false); d.woke {
+	if d.inline.Run(&d.guard, false) || d.woke {
 		d.woke = false
 		d.yield()
 	}
@@ -202,5 +202,5 @@ func (d *dispatcher) resume(all bool) {
 	} else {
 		d.woke = d.pool.Hurry(d.loop.Now()) || d.woke
 	}
-	d.inline.Run(&d.guard, all)
+	d.woke = d.inline.Run(&d.guard, all) || d.woke
 }

@@ -17,6 +17,7 @@ type endpoint struct {
 	reactor  *reactor
 	driver   driver.Driver
 	env      *session.Env
+	dial     *dial // nil if the connections are accepted
 }
 
 // endpoints lets a reactor's connections share theirs.
@@ -61,7 +62,10 @@ func (r *reactor) newEndpoint(p *Protocol, local net.Addr) *endpoint {
 		}
 	}
 	return &endpoint{
-		Endpoint: workers.Endpoint{Protocol: &p.Protocol, Pool: r.engine.pool, Mailbox: r.mailbox, Local: local},
+		Endpoint: workers.Endpoint{
+			Protocol: &p.Protocol, Pool: r.engine.pool, Mailbox: r.mailbox, Local: local,
+			Values: p.BaseContext, Home: r,
+		},
 		protocol: p, reactor: r, driver: r.driver, env: es.envs[p],
 	}
 }
@@ -72,8 +76,13 @@ func (e *endpoint) adopt(socket driver.Socket, peer netip.AddrPort) *conn {
 	c := &conn{endpoint: e, socket: socket, openedAt: uint32(r.now() / time.Second)}
 	c.handle.Init(r.engine.lastID.Add(1), r.conns.add(c), peer, &e.Endpoint)
 	c.Touch()
-	if !e.Datagrams {
+	if e.dial == nil && !e.Datagrams {
 		r.counters.Accepted++
+	}
+	if e.Duplex {
+		r.conns.serving++
+	}
+	if !e.Datagrams {
 		r.counters.Conns++
 		r.engine.log.opened(&c.handle)
 	}

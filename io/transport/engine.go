@@ -44,6 +44,7 @@ type Protocol struct {
 	CancelAtEOF bool
 	LogPayloads bool
 	OnShutdown  func()
+	BaseContext context.Context
 }
 
 // An Engine is a running server.
@@ -108,7 +109,7 @@ func (e *Engine) main() *reactor { return e.reactors[0] }
 
 // Register must be called once for each protocol, before anything else is done with it.
 func (e *Engine) Register(p *Protocol) {
-	if p.LogPayloads {
+	if p.LogPayloads && p.Handler != nil {
 		e.log.tracePayloads(&p.Protocol)
 	}
 	if p.OnShutdown != nil {

@@ -31,6 +31,10 @@ type layers struct {
 
 // begin starts a new connection's session, behind the layers that it needs.
 func (c *conn) begin(peer netip.Addr) {
+	if c.endpoint.dial != nil {
+		c.beginOutbound()
+		return
+	}
 	p, peer := c.endpoint.protocol, peer.WithZone("")
 	proxied := slices.ContainsFunc(p.ProxyFrom, func(trusted netip.Prefix) bool { return trusted.Contains(peer) })
 	timeout := session.Never
@@ -78,7 +82,7 @@ func (l *layers) receive(data []byte) {
 	case l.shaking():
 		r.handshakes.Feed(l.tls, data)
 		r.dispatcher.woke = true
-		c.session.Withhold(l.tls.Withheld(), r.now())
+		l.awaitHandshake()
 	default:
 		l.open(data)
 	}
@@ -93,7 +97,7 @@ func (l *layers) receiveHeader(data []byte) []byte {
 		return nil
 	case whole:
 		l.proxy = nil
-		c.handle.SetLayered(&workers.Layered{Remote: proxy.Remote, Local: proxy.Local})
+		c.handle.SetLayered(func(l *workers.Layered) { l.Remote, l.Local = proxy.Remote, proxy.Local })
 		c.identified()
 	}
 	return rest
@@ -128,6 +132,7 @@ func (l *layers) end() {
 func (l *layers) fail(err error) {
 	c := l.conn
 	c.Touch()
+	c.endpoint.dial.report(err)
 	if c.session.EndInput(fmt.Errorf("%w: %w", errHandshake, err)); l.shaking() {
 		c.endpoint.reactor.handshakes.Abandon(l.tls)
 	}
@@ -138,8 +143,11 @@ func (l *layers) fail(err error) {
 
 func (l *layers) HandshakeWaits() {
 	l.conn.Touch()
-	l.conn.session.Withhold(l.tls.Withheld(), l.conn.now())
+	l.awaitHandshake()
 }
+
+// awaitHandshake counts a handshake as a frame that is arriving, which gives one in an open session a timeout.
+func (l *layers) awaitHandshake() { l.conn.session.Withhold(max(l.tls.Withheld(), 1), l.conn.now()) }
 
 func (l *layers) HandshakeEnded(err error) {
 	c := l.conn
@@ -151,13 +159,9 @@ func (l *layers) HandshakeEnded(err error) {
 		return
 	}
 	c.Touch()
-	layered := workers.Layered{}
-	if old := c.handle.Layered(); old != nil {
-		layered = *old
-	}
-	layered.TLS = l.tls.State()
-	if c.handle.SetLayered(&layered); c.session.Phase() == session.Opening {
-		c.session.Open(c.now())
+	state := l.tls.State()
+	if c.handle.SetLayered(func(l *workers.Layered) { l.TLS = state }); c.session.Phase() == session.Opening {
+		c.opened()
 	}
 	if l.open(nil); l.ended {
 		c.endInput(true)
@@ -182,6 +186,9 @@ func (l *layers) settle(shut session.Shut) {
 	c := l.conn
 	if l.shaking() && c.session.Phase() > session.Open {
 		c.endpoint.reactor.handshakes.Abandon(l.tls)
+		if c.session.Load().Unsent > 0 { // pushes that cannot be sealed
+			c.abort(errHandshake)
+		}
 		if l.ended {
 			c.endInput(true)
 		}

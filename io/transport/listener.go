@@ -51,13 +51,17 @@ func (e *Engine) add(original io.Closer, address net.Addr, open func(*reactor) (
 	return session.ErrServerClosed
 }
 
-// Listen serves a protocol on a listener, from before it returns until the engine stops.
-func (e *Engine) Listen(p *Protocol, original net.Listener) error {
+func (p *Protocol) socketOptions() driver.ListenOptions {
 	options := driver.ListenOptions{Unsent: narrowQueue}
 	// A peer may vanish behind a write that the kernel took whole. Less than two minutes would cut keep-alive short.
 	if p.WriteTimeout != session.Never {
 		options.Silence = max(p.WriteTimeout, 2*time.Minute)
 	}
+	return options
+}
+
+// Listen serves a protocol on a listener, from before it returns until the engine stops.
+func (e *Engine) Listen(p *Protocol, original net.Listener) error {
 	if test, ok := original.(interface{ OnIdle(func() bool) }); ok && e.config.InMemory {
 		test.OnIdle(func() bool {
 			acted, _ := ask(context.Background(), e.main(), e.main().dispatcher.reviewEarly)
@@ -65,7 +69,7 @@ func (e *Engine) Listen(p *Protocol, original net.Listener) error {
 		})
 	}
 	return e.add(original, original.Addr(), func(r *reactor) (driver.Listener, error) {
-		return r.driver.Listen(original, &door{engine: e, protocol: p, address: original.Addr()}, options)
+		return r.driver.Listen(original, &door{engine: e, protocol: p, address: original.Addr()}, p.socketOptions())
 	})
 }
 
@@ -109,7 +113,7 @@ func (d *door) choose(peer netip.AddrPort) *reactor {
 
 // ListenPackets is Listen for a datagram socket. Each sender gets a connection, which lasts for a silent second.
 func (e *Engine) ListenPackets(stream *Protocol, original net.PacketConn) error {
-	p := &Protocol{Protocol: stream.Protocol}
+	p := &Protocol{Protocol: stream.Protocol, BaseContext: stream.BaseContext}
 	p.Codec, p.Datagrams, p.Hooks, p.IdleTimeout = driver.PacketCodec(), true, 0, time.Second
 	// One failed datagram must not cost those behind it, which have nothing to do with it.
 	p.OnError = func(c *workers.Conn, err error, request, reply []byte) ([]byte, bool) {

@@ -28,6 +28,7 @@ type reactor struct {
 	conns     table
 	endpoints endpoints
 	listeners listeners
+	changes   changes
 	// A connection that something has happened to is in touched until its jobs have started, and then in unsettled.
 	touched, unsettled fifo.Queue[*conn]
 
@@ -119,6 +120,10 @@ func (r *reactor) startJobs() {
 func (r *reactor) takeMessages() {
 	r.loop.RunPosted()
 	r.mailbox.Drain(func(m *workers.Message) {
+		if m.Do != nil {
+			m.Do()
+			return
+		}
 		if m.Audience == nil {
 			r.deliver(m.Conn, &m.Event)
 			return
@@ -163,7 +168,9 @@ func (r *reactor) finishTurn() {
 	r.dispatcher.scheduleReview()
 	r.counters.LoopLag.observe(r.loop.Stalled(), 1)
 	r.counters.publish()
-	r.inTurn = false
+	if r.inTurn = false; r.stop.begun && r.conns.onlyServing() {
+		r.closeClients()
+	}
 	switch {
 	case r.stop.begun && r.conns.empty() && (r.stop.forced || !r.handshakes.Running()):
 		r.loop.Stop()

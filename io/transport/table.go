@@ -9,8 +9,9 @@ import (
 
 // A table finds a reactor's connections by their handles.
 type table struct {
-	slots []*conn // nil where free
-	free  []int32
+	slots   []*conn // nil where free
+	free    []int32
+	serving int // those that are there only to serve the others, as a client's are
 }
 
 func (t *table) add(c *conn) (slot int32) {
@@ -39,6 +40,8 @@ func (t *table) find(handle *workers.Conn) *conn {
 }
 
 func (t *table) empty() bool { return len(t.free) == len(t.slots) }
+
+func (t *table) onlyServing() bool { return t.serving > 0 && len(t.slots)-len(t.free) == t.serving }
 
 func (t *table) all() iter.Seq[*conn] {
 	return func(yield func(*conn) bool) {

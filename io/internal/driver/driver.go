@@ -3,6 +3,7 @@
 package driver
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"net/netip"
@@ -90,6 +91,8 @@ type Streams interface {
 	Start(loop *reactor.Loop) error
 	// Listen accepts the connections of a listener, which stays the caller's to close.
 	Listen(listener net.Listener, door Door, options ListenOptions) (Listener, error)
+	// Dial connects to "host:port" or "unix:/path", for any reactor to attach. It blocks, and any goroutine may call it.
+	Dial(ctx context.Context, address string, options ListenOptions) (s Socket, remote, local net.Addr, err error)
 	// Discard closes a socket that was never attached. Any goroutine may call it.
 	Discard(Socket)
 }

@@ -1,0 +1,190 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/hsha-go/hsha/codec"
+	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/session"
+	"github.com/hsha-go/hsha/workers"
+)
+
+var (
+	// ErrUnasked is documented by package hsha.
+	ErrUnasked = errors.New("the back end sent an answer that nobody had asked for")
+	errHungUp  = fmt.Errorf("the back end closed the connection: %w", io.EOF)
+)
+
+// A wire is one connection of a link, with the calls that it carries. The link's lock guards it.
+type wire struct {
+	link  *Link
+	conn  *workers.Conn // nil until it is open
+	line  line
+	flush func()
+	// flushing says that flush is on its way to the reactor.
+	flushing bool
+	ready    bool  // it has been greeted
+	cause    error // why it has ended
+}
+
+func (l *Link) dialSoon() {
+	if !l.dialing {
+		l.dialing = true
+		go l.dial(time.Until(l.retryAt))
+	}
+}
+
+func (l *Link) dial(after time.Duration) {
+	select {
+	case <-time.After(after):
+	case <-l.ctx.Done():
+	}
+	w := &wire{link: l}
+	w.flush = w.flushNow
+	err := w.open()
+	var failures []failure
+	l.mu.Lock()
+	if err = cmp.Or(err, w.cause); err != nil {
+		l.backOff = min(max(2*l.backOff, firstBackOff), lastBackOff)
+		l.retryAt = time.Now().Add(l.backOff)
+		failures = append(w.endLocked(err), l.failAll(&l.waiting, err)...)
+	} else {
+		l.wire, l.backOff, w.ready = w, 0, true
+		l.waiting.moveTo(&w.line, l.recycle)
+		w.flushSoon()
+	}
+	l.dialing, l.lastErr, l.attempts = false, err, l.attempts+1
+	l.noteChange()
+	l.mu.Unlock()
+	tell(failures)
+}
+
+func (w *wire) open() error {
+	l := w.link
+	ctx, cancel := context.WithTimeout(l.ctx, l.config.Protocol.ReadTimeout)
+	defer cancel()
+	p := l.config.Protocol
+	p.Inline, p.Duplex, p.Parallel, p.Hooks = true, true, 1, session.CloseHook
+	p.RequestTimeout, p.MaxQueueWait = session.Never, session.Never
+	p.Handler, p.OnError, p.OnClose = w.onAnswer, w.onError, w.onClose
+	conn, err := l.home.Dial(ctx, &p, l.config.Address)
+	if err != nil {
+		return err
+	}
+	l.mu.Lock()
+	if w.conn, err = conn, cmp.Or(w.cause, l.ctx.Err()); err == nil {
+		l.wires[w] = true
+	}
+	if l.mu.Unlock(); err != nil || l.config.Greeting == nil {
+		return err
+	}
+	call := func(request []byte) ([]byte, error) { return l.call(ctx, request, nil, w) }
+	if err := l.config.Greeting(ctx, call); err != nil {
+		return fmt.Errorf("greeting: %w", err)
+	}
+	return nil
+}
+
+// flushSoon has all the requests that are made until the reactor's next turn sent in one write.
+func (w *wire) flushSoon() {
+	if !w.flushing {
+		w.flushing = true
+		if !w.conn.Do(w.flush) {
+			go w.end(session.ErrServerClosed)
+		}
+	}
+}
+
+func (w *wire) flushNow() {
+	w.link.mu.Lock()
+	defer w.link.mu.Unlock()
+	// Once the connection is closing, the requests are better left unsent: their callers then know that they were.
+	if w.flushing = false; w.line.unsent > 0 && w.conn.Backlog().Flow() != session.Ended {
+		if bytes := w.line.take(); len(bytes.B) > 0 {
+			w.link.counters.BytesWritten += uint64(len(bytes.B))
+			_ = w.conn.SendBuffer(bytes, memory.Unlimited) // onClose follows a failure
+		}
+	}
+}
+
+// claim finds the call that an answer is for, and returns who is to get it.
+func (w *wire) claim(tag codec.Tag, size int) (to receiver, asked bool) {
+	l := w.link
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	calls := &w.line.calls
+	l.counters.BytesRead += uint64(size)
+	if calls.Len() == 0 {
+		return to, false
+	}
+	c := calls.At(0)
+	if l.config.Tagged {
+		c = l.tags.find(tag)
+	}
+	if c == nil || !c.sent {
+		return to, false
+	}
+	to, c.receiver, c.answered = c.receiver, receiver{}, true
+	for l.tags.release(c); calls.Len() > 0 && calls.At(0).answered; {
+		l.recycle(calls.Pop())
+	}
+	if l.config.Tagged && calls.Len() > 2*len(l.tags.calls) { // behind one that is slow
+		calls.Keep(func(c *call) bool { return !c.answered })
+	}
+	l.noteChange()
+	return to, true
+}
+
+func (w *wire) onAnswer(ctx context.Context, _ *workers.Conn, answer, _ []byte) ([]byte, error) {
+	to, asked := w.claim(workers.Tag(ctx), len(answer))
+	if !asked {
+		w.end(ErrUnasked)
+	}
+	if !asked || to.tell(answer, nil) {
+		workers.Woke(ctx)
+	}
+	return nil, nil
+}
+
+// onError lets an answer that is too large cost only its own call, where that is known.
+func (w *wire) onError(_ *workers.Conn, err error, _, _ []byte) ([]byte, bool) {
+	if errors.Is(err, codec.ErrFrameTooLarge) && !w.link.config.Tagged {
+		if to, asked := w.claim(0, 0); asked {
+			to.tell(nil, fmt.Errorf("call %s: answer: %w", w.link.config.Address, err))
+			return nil, true
+		}
+	}
+	if _, ours := errors.AsType[*session.PanicError](err); !ours {
+		err = fmt.Errorf("bad answer: %w", err)
+	}
+	w.end(err)
+	return nil, true
+}
+
+func (w *wire) onClose(_ *workers.Conn, cause error) { w.end(cmp.Or(cause, errHungUp)) }
+
+func (w *wire) end(cause error) {
+	w.link.mu.Lock()
+	failures := w.endLocked(cause)
+	w.link.mu.Unlock()
+	tell(failures)
+}
+
+func (w *wire) endLocked(cause error) (failures []failure) {
+	l := w.link
+	if onClose := l.config.OnClose; onClose != nil && w.ready && w.cause == nil {
+		failures = append(failures, failure{receiver{done: func(_ []byte, err error) { onClose(err) }}, cause})
+	}
+	if w.cause = cmp.Or(w.cause, cause); w.conn != nil {
+		w.conn.Abort(w.cause)
+	}
+	if delete(l.wires, w); l.wire == w {
+		l.wire = nil
+	}
+	return append(failures, l.failAll(&w.line, w.cause)...)
+}

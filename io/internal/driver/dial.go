@@ -1,0 +1,36 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"net"
+	"syscall"
+
+	"github.com/hsha-go/hsha/io/socket"
+)
+
+// Dial leaves looking up the name, and trying its addresses, to package net.
+func (*readiness) Dial(ctx context.Context, address string, options ListenOptions) (
+	s Socket, remote, local net.Addr, err error,
+) {
+	network, rest := socket.SplitAddress(address)
+	conn, err := new(net.Dialer).DialContext(ctx, network, rest)
+	if err != nil {
+		return s, nil, nil, err
+	}
+	defer conn.Close()
+	fd, err := socket.TakeStream(conn.(syscall.Conn))
+	if err != nil {
+		return s, nil, nil, err
+	}
+	if s.fd = int32(fd); network == "unix" {
+		s.set(unixSocket)
+	} else if socket.LimitUnsent(fd, options.Unsent); options.Silence > 0 {
+		socket.LimitSilence(fd, options.Silence)
+	}
+	return s, conn.RemoteAddr(), conn.LocalAddr(), nil
+}
+
+func (*inMemory) Dial(context.Context, string, ListenOptions) (s Socket, remote, local net.Addr, err error) {
+	return s, nil, nil, errors.New("dial: there is no network under hshatest")
+}

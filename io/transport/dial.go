@@ -1,0 +1,135 @@
+package transport
+
+import (
+	"context"
+	"crypto/tls"
+	"net"
+	"net/netip"
+	"sync/atomic"
+
+	"github.com/hsha-go/hsha/io/internal/layer"
+	"github.com/hsha-go/hsha/io/socket"
+	"github.com/hsha-go/hsha/session"
+	"github.com/hsha-go/hsha/workers"
+)
+
+// A Home is one reactor, as a place for outbound connections. Any goroutine may use it.
+type Home struct{ reactor *reactor }
+
+// HomeOf returns the reactor of a connection.
+func HomeOf(c *workers.Conn) Home { return Home{c.Endpoint().Home.(*reactor)} }
+
+// Home returns the reactor of the request that ctx belongs to, if that is one of the engine's, and else the first.
+func (e *Engine) Home(ctx context.Context) Home {
+	if c, _ := workers.ConnOf(ctx); c != nil && HomeOf(c).reactor.engine == e {
+		return HomeOf(c)
+	}
+	return Home{e.serving[0]}
+}
+
+// Engine is the one that the reactor belongs to.
+func (h Home) Engine() *Engine { return h.reactor.engine }
+
+// MaxMemory is the engine's budget.
+func (e *Engine) MaxMemory() int { return e.config.MaxMemory }
+
+// A dial is an outbound connection's way to its caller.
+type dial struct {
+	tls    *tls.Config
+	handle atomic.Pointer[workers.Conn]
+	opened chan error // or nil, once it has been told
+}
+
+// report may be called for any connection, and again.
+func (d *dial) report(err error) {
+	if d != nil && d.opened != nil {
+		d.opened <- err
+		d.opened = nil
+	}
+}
+
+// Dial connects to "host:port" or "unix:/path", and returns once the protocol's TLS handshake, if any, is through.
+func (h Home) Dial(ctx context.Context, p *Protocol, address string) (*workers.Conn, error) {
+	r := h.reactor
+	sock, remote, local, err := r.driver.Dial(ctx, address, p.socketOptions())
+	if err != nil {
+		return nil, err
+	}
+	opened := make(chan error, 1)
+	d := &dial{tls: clientTLS(p.TLS, address), opened: opened}
+	posted := r.loop.Post(func() {
+		if r.stop.forced || r.stop.begun && r.conns.empty() {
+			r.driver.Discard(sock)
+			d.report(session.ErrServerClosed)
+			return
+		}
+		var peer netip.AddrPort
+		if tcp, ok := remote.(*net.TCPAddr); ok {
+			peer = netip.AddrPortFrom(tcp.AddrPort().Addr().Unmap(), tcp.AddrPort().Port())
+		}
+		e := r.newEndpoint(p, local)
+		e.dial = d
+		r.engine.admission.open.Add(1)
+		e.adopt(sock, peer)
+	})
+	if !posted {
+		r.driver.Discard(sock)
+		return nil, session.ErrServerClosed
+	}
+	select {
+	case err = <-opened:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err == nil {
+		return d.handle.Load(), nil
+	}
+	r.loop.Post(func() {
+		if c := d.handle.Load(); c != nil {
+			c.Abort(err)
+		}
+	})
+	return nil, err
+}
+
+func clientTLS(config *tls.Config, address string) *tls.Config {
+	if config != nil && config.ServerName == "" {
+		_, hostPort := socket.SplitAddress(address)
+		config = config.Clone()
+		config.ServerName, _, _ = net.SplitHostPort(hostPort) // crypto/tls names the cause if there is none
+	}
+	return config
+}
+
+func (c *conn) beginOutbound() {
+	e, timeout := c.endpoint, session.Never
+	if e.dial.handle.Store(&c.handle); e.dial.tls != nil {
+		timeout = min(e.ReadTimeout, openingTimeout)
+	}
+	if c.session.Init(e.env, c.now(), timeout); e.dial.tls == nil {
+		c.opened()
+		return
+	}
+	c.layers = &layers{conn: c}
+	c.layers.tls = layer.NewTLS(tls.Client, e.dial.tls, &c.handle, c.layers)
+	e.reactor.handshakes.Begin(c.layers.tls)
+}
+
+// opened starts the session of a connection whose layers are through. One that has been dialled with no handler
+// keeps its input until it is joined.
+func (c *conn) opened() {
+	if c.session.Open(c.now()); c.endpoint.Handler == nil {
+		c.session.Suspend(false)
+	}
+	c.endpoint.dial.report(nil)
+}
+
+// closeClients ends a stop: the requests that needed the outbound connections have all been answered.
+func (r *reactor) closeClients() {
+	for c := range r.conns.all() {
+		if c.session.Phase() <= session.Open {
+			c.Touch()
+			c.session.Close(session.ErrServerClosed, r.now())
+		}
+	}
+}

@@ -1,0 +1,99 @@
+package session
+
+import (
+	"errors"
+
+	"github.com/hsha-go/hsha/codec"
+	"github.com/hsha-go/hsha/internal/buffer"
+)
+
+var errReadAhead = errors.New("requests were decoded behind one that changed the protocol: mark it with codec.Pivot")
+
+// A pivot is a pause in decoding at a request's boundary, where the protocol may change.
+type pivot uint8
+
+const (
+	noPivot  pivot = iota
+	mayPivot       // until the request's handler has returned
+	pivoting       // until Switch
+)
+
+// Suspend is for a running handler that changes the protocol: nothing behind its request is decoded or run.
+// What has been read behind it is for the new protocol, unless it is to be discarded.
+func (s *Session) Suspend(discard bool) {
+	w := s.busy()
+	if job := w.schedule.splittable; job != nil {
+		w.schedule.cut(job.recall(), &w.queue)
+	}
+	decoded := !w.queue.empty()
+	switch w.queue.drop(); {
+	case w.input.body != nil || len(w.schedule.running) > 1 || decoded && !discard:
+		s.Abort(errReadAhead)
+		return
+	case discard:
+		w.input.stop(nil)
+	}
+	if s.phase <= Finishing {
+		w.input.pivot, w.input.undecoded, w.reading.frameDue = pivoting, true, 0
+	}
+}
+
+// Suspended reports whether the old protocol's requests are all answered, and with flushed also written, so that it is
+// time for Switch. It never is if the session has closed meanwhile.
+func (s *Session) Suspended(flushed bool) bool {
+	w := s.work
+	return s.phase <= Finishing && len(w.schedule.running) == 0 && len(w.deferrals.open) == 0 &&
+		(!flushed || w.output.empty())
+}
+
+// Switch goes on under another Env, with its open hook if that is new. With take, it returns the bytes that have
+// arrived meanwhile instead of decoding them.
+func (s *Session) Switch(env *Env, take bool) (arrived *buffer.Buffer) {
+	w := s.work
+	if env != s.env {
+		if w.schedule.hooks = env.Hooks & OpenHook; w.ending.stopping() && !env.Duplex || env.HalfOpen && w.input.eof {
+			w.schedule.hooks |= env.Hooks & DrainHook
+		}
+		if env.Duplex {
+			w.ending.stop = stop{}
+		}
+		s.env, w.input.env, w.queue.env, w.output.env, s.history = env, env, env, env, history{}
+	}
+	if s.mark, w.input.seen, w.input.pivot = 0, 0, noPivot; s.extras != nil {
+		s.extras.decoder = nil
+	}
+	if take && w.input.kept != nil {
+		arrived = buffer.Copy(w.input.bytes())
+		w.input.take().Release()
+	}
+	return arrived
+}
+
+// Hijack makes all input behind the request its body, and reports false if it has one already.
+func (d *Deferred) Hijack(post func(Event)) bool {
+	if !d.body.CompareAndSwap(nil, newBody()) {
+		return false
+	}
+	post(Event{Kind: hijacked, Reply: d})
+	return true
+}
+
+func (s *Session) hijack(d *Deferred, now Time) {
+	s.streamed(d, now)
+	if s.Suspend(false); s.phase > Finishing {
+		d.body.Load().end(s.work.ending.cause)
+		return
+	}
+	in := &s.work.input
+	in.body, in.raw, in.pivot, in.seen, s.withExtras().decoder = d.body.Load(), true, noPivot, 0, rawBody{}
+}
+
+// Hijacked reports whether the input belongs to one request.
+func (s *Session) Hijacked() bool { return s.work != nil && s.work.input.raw }
+
+type rawBody struct{}
+
+func (rawBody) Decode(in *codec.Input) (codec.Frame, error) {
+	size := min(len(in.Data), in.Max)
+	return codec.Frame{End: size, Size: size, Flags: codec.More}, nil
+}

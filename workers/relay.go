@@ -1,0 +1,86 @@
+package workers
+
+import (
+	"context"
+
+	"github.com/hsha-go/hsha/codec"
+	"github.com/hsha-go/hsha/internal/buffer"
+	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/session"
+)
+
+// SendBuffer pushes framed bytes, and takes their buffer. It closes a peer that is limit behind.
+func (c *Conn) SendBuffer(framed *buffer.Buffer, limit int) error {
+	budget := c.endpoint.Load().Pool.budget
+	framed.Holders.Store(1)
+	budget.AddReplies(framed.Cap())
+	defer session.Unshare(framed, budget)
+	err := c.admit(framed, limit)
+	if err == nil {
+		c.Interrupt(session.Event{Kind: session.Pushed, Data: framed, Backlog: &c.backlog})
+	}
+	return err
+}
+
+// partner is the state of a joined connection.
+type partner struct {
+	conn *Conn
+	// onClose is that of the connection's last protocol, which would otherwise never hear of its end.
+	onClose func(*Conn, error)
+	ended   bool // its input has, in good order
+}
+
+// Pair makes other the receiver of what c gets once it is served by [Relay].
+func (c *Conn) Pair(other *Conn) {
+	*State[partner](c) = partner{conn: other, onClose: c.endpoint.Load().OnClose}
+}
+
+// Unpair is for a connection that has closed before it could be served by [Relay].
+func (c *Conn) Unpair() { State[partner](c).conn.Abort(session.ErrAborted) }
+
+// Relay returns the protocol of a joined connection, with the limits of its last one.
+func Relay(last session.Config) Protocol {
+	p := Protocol{Config: last, Handler: relay}
+	p.Codec, p.MaxFrame, p.Parallel, p.Hooks = codec.Raw(), session.MaxRead, 1, session.DrainHook|session.CloseHook
+	p.Inline, p.Duplex, p.HalfOpen, p.OneWay, p.Unordered, p.Farewell = true, true, true, false, false, false
+	p.MaxQueueWait, p.RequestTimeout = session.Never, session.Never
+	p.OnDrain = func(_ context.Context, c *Conn) {
+		State[partner](c).ended = true
+		State[partner](c).conn.CloseWrite()
+	}
+	p.OnClose = func(c *Conn, cause error) {
+		self := State[partner](c)
+		if cause != nil || !self.ended { // a stream that was cut must not look whole
+			self.conn.Abort(session.ErrAborted)
+		}
+		if self.onClose != nil {
+			go self.onClose(c, cause) // it may block
+		}
+	}
+	return p
+}
+
+func relay(ctx context.Context, c *Conn, _, _ []byte) ([]byte, error) {
+	to := State[partner](c).conn
+	if err := to.SendBuffer(ctx.(*requestContext).runner.job.TakePayload(), memory.Unlimited); err != nil {
+		c.Abort(session.ErrAborted)
+	} else if to.backlog.Bytes() >= to.lagLimit() {
+		c.Interrupt(session.Event{Kind: session.DelayAsked, Interval: session.Never})
+		go func() {
+			to.awaitRoom()
+			c.Post(session.Event{Kind: session.DelayEnded})
+		}()
+	}
+	return nil, nil
+}
+
+// awaitRoom leaves it to the write timeout to judge a receiver.
+func (c *Conn) awaitRoom() {
+	for {
+		changed := c.backlog.Changed(c.lagLimit())
+		if c.backlog.Flow() == session.Ended || c.backlog.Bytes() < c.lagLimit() {
+			return
+		}
+		<-changed
+	}
+}

@@ -1,0 +1,114 @@
+package workers
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+
+	"github.com/hsha-go/hsha/codec"
+	"github.com/hsha-go/hsha/session"
+)
+
+var errNotRunning = errors.New("hsha: the context is not that of a handler that is still running")
+
+// ConnOf returns the connection of the request that ctx belongs to, or nil. It also reports whether ctx is the
+// request's own, whose Err is much cheaper than its Done.
+func ConnOf(ctx context.Context) (conn *Conn, own bool) {
+	if c := requestOf(ctx); c != nil {
+		return c.conn, ctx == context.Context(c)
+	}
+	return nil, false
+}
+
+// withRunner calls f for a handler that is running, and keeps it from returning meanwhile.
+func withRunner(ctx context.Context, f func(*runner, *requestState)) error {
+	c := requestOf(ctx)
+	if c == nil || !c.whileRunning(func(state *requestState) { f(c.runner, state) }) {
+		return errNotRunning
+	}
+	return nil
+}
+
+// Tag returns the tag that a running handler's reply will get, and else 0.
+func Tag(ctx context.Context) (tag codec.Tag) {
+	if c := requestOf(ctx); c != nil && c.state.Load() == nil {
+		return c.runner.tag
+	}
+	_ = withRunner(ctx, func(r *runner, _ *requestState) { tag = r.tag })
+	return tag
+}
+
+// SetTag changes it.
+func SetTag(ctx context.Context, tag codec.Tag) {
+	if c := requestOf(ctx); c != nil && c.state.Load() == nil {
+		c.runner.tag = tag
+		return
+	}
+	_ = withRunner(ctx, func(r *runner, state *requestState) {
+		if r.tag = tag; state.reply != nil && !state.reply.deferred.Claimed() {
+			state.reply.deferred.Tag = tag
+		}
+	})
+}
+
+// AfterReply has f told of the outcome of a request that has not been deferred yet, before those registered earlier.
+func AfterReply(ctx context.Context, f func(reply []byte, err error)) {
+	deferred := false
+	err := withRunner(ctx, func(_ *runner, state *requestState) {
+		var told atomic.Bool
+		outer := state.observe
+		deferred, state.observe = state.reply != nil, func(reply []byte, err error) {
+			if told.Swap(true) {
+				return
+			}
+			if f(reply, err); outer != nil {
+				outer(reply, err)
+			}
+		}
+	})
+	if err != nil || deferred {
+		panic("hsha: AfterReply needs the context of a handler that is still running and has not called Defer")
+	}
+}
+
+// AtBoundary has f called on the reactor, before anything behind a running handler's request starts.
+func AtBoundary(ctx context.Context, f func(*Conn)) error {
+	var refusal error
+	err := withRunner(ctx, func(r *runner, _ *requestState) {
+		if conn := r.conn; r.protocol.Datagrams {
+			refusal = errors.New("hsha: the sender of a datagram cannot change protocol")
+		} else if conn.halt(); !conn.Do(func() { f(conn) }) {
+			refusal = session.ErrServerClosed
+		}
+	})
+	return errors.Join(err, refusal)
+}
+
+// Detach gives up the place in the pool of a running handler that ctx belongs to. It fails for one on a reactor.
+func Detach(ctx context.Context) error {
+	if c := requestOf(ctx); c != nil {
+		_, err := c.prepareToWait()
+		return err
+	}
+	return nil
+}
+
+// RefuseInline fails if the caller is a handler on a reactor, which must not wait.
+func RefuseInline(ctx context.Context) error {
+	if c := requestOf(ctx); c != nil && c.conn.endpoint.Load().Inline && calledInline() {
+		return errWaitInline
+	}
+	return nil
+}
+
+// Woke is for an inline handler, with its own context, that has made a goroutine runnable.
+func Woke(ctx context.Context) { ctx.(*requestContext).runner.woke = true }
+
+// SendTag is Send with a tag.
+func (c *Conn) SendTag(message []byte, tag codec.Tag) error {
+	framed, err := session.Frame(c.endpoint.Load().Codec, message, tag)
+	if framed == nil {
+		return err
+	}
+	return c.SendBuffer(framed, c.pushLimit())
+}
