@@ -11,8 +11,8 @@ import (
 	"github.com/hsha-go/hsha"
 )
 
-// BenchmarkWaiting measures the heap and stack that a waiting request holds beside what the server buffers for it.
-// Its client's connection is counted too.
+// BenchmarkWaiting measures the heap and stack that a waiting request holds, and what MaxMemory is charged for it.
+// The first includes the client's connection.
 func BenchmarkWaiting(b *testing.B) {
 	const count = 500
 	for name, request := range map[string]string{
