@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,6 +18,9 @@ func runCalc(ctx context.Context, inv *invocation) error {
 	target := declareTarget(inv.flags)
 	words, err := parseAroundExpression(inv)
 	if err != nil {
+		return err
+	}
+	if err := refuseFileNames(words); err != nil {
 		return err
 	}
 	dialer, err := target.dialer()
@@ -60,6 +64,21 @@ func parseAroundExpression(inv *invocation) (words []string, err error) {
 	return words, nil
 }
 
+// refuseFileNames explains the two ways in which a file's name gets into an expression.
+func refuseFileNames(words []string) error {
+	isFile := func(word string) bool {
+		_, err := os.Stat(word)
+		return err == nil && word != "/"
+	}
+	if _, err := parseExpression([]byte(strings.Join(words, " "))); err == nil || !slices.ContainsFunc(words, isFile) {
+		return nil
+	}
+	if isFile(words[0]) {
+		return usagef("%q is a file: read it with 'hshactl calc < FILE'", words[0])
+	}
+	return usagef("the expression names a file: quote it, or the shell replaces its *")
+}
+
 // A calculator is a client with a limit on waiting.
 type calculator struct {
 	client  *netcal.Client
@@ -67,7 +86,7 @@ type calculator struct {
 }
 
 func (c calculator) answer(ctx context.Context, expression string) (int32, error) {
-	request, err := netcal.ParseRequest([]byte(expression))
+	request, err := parseExpression([]byte(expression))
 	if err != nil {
 		return 0, err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -97,15 +98,31 @@ func (s *lineSplitter) keep(text []byte) {
 	s.partial = append(s.partial, text[:min(len(text), maxExpression+1-len(s.partial))]...)
 }
 
-// add passes over a blank line.
+// typography undoes what word processors and web pages do to sums.
+var typography = strings.NewReplacer("×", "*", "÷", "/", "−", "-", "\u00a0", " ", "\u2009", " ", "\u202f", " ")
+
+// parseExpression reads a request as people write it. One that is right as it stands costs nothing more.
+func parseExpression(line []byte) (netcal.Request, error) {
+	request, err := netcal.ParseRequest(line)
+	if err == nil {
+		return request, nil
+	}
+	text := typography.Replace(string(line))
+	if !strings.HasPrefix(strings.TrimSpace(text), "{") { // a JSON string may hold a #
+		text, _, _ = strings.Cut(text, "#")
+	}
+	return netcal.ParseRequest([]byte(text))
+}
+
+// add passes over a line that is blank or a comment.
 func (p *page) add(number int, line []byte) {
 	refusal := errExpressionTooLong
 	if len(line) <= maxExpression {
-		if line = bytes.TrimSpace(line); len(line) == 0 {
+		if line = bytes.TrimSpace(line); len(line) == 0 || line[0] == '#' {
 			return
 		}
 		var request netcal.Request
-		if request, refusal = netcal.ParseRequest(line); refusal == nil {
+		if request, refusal = parseExpression(line); refusal == nil {
 			p.requests = append(p.requests, request)
 		}
 	}

@@ -27,6 +27,8 @@ func TestCalcAnswersAnExpression(t *testing.T) {
 		"-addr|A|--|-7|-|-2":            {0, "-5\n", ""},
 		"-6*7|--addr|A":                 {0, "-42\n", ""},
 		`-addr|A|{"x":1,"y":2,"op":43}`: {0, "3\n", ""},
+		"-addr|A|−6|×|7":                {0, "-42\n", ""},
+		"-addr|A|6|/|3":                 {0, "2\n", ""},
 		"-addr|A|1/0":                   {1, "", "hshactl calc: div zero\n"},
 		"-addr|A|4294967297+0":          {1, "", "hshactl calc: overflow\n"},
 		"-addr|A|42":                    {1, "", "hshactl calc: bad request: missing operator\n"},
@@ -46,6 +48,8 @@ func TestCalcReadsFilesAsPeopleSaveThem(t *testing.T) {
 		"1+1\n2*3\n",
 		"\ufeff1+1\r\n2*3",
 		"1+1\r2*3\r",
+		"# sums\n4\u00a0÷\u202f2 # two\n  #\n−2 × −3#\n",
+		"1\u00a0+ 1\n{\"x\":2,\"y\":3,\"op\":\"×\",\"note\":\"#2\"}\n",
 		"\n \n\t1 + 1\u00a0\n\r\n  2 * 3  \n\n",
 		"\xff\xfe1\x00+\x001\x00\r\x00\n\x002\x00*\x003\x00",
 	} {
@@ -55,6 +59,14 @@ func TestCalcReadsFilesAsPeopleSaveThem(t *testing.T) {
 		got, want := hshactl(t, file, "calc", "-addr", address), outcome{0, "2\n6\n", ""}
 		if got != want || status != 0 || stdout.String() != want.stdout {
 			t.Errorf("%q: %v; a byte at a time: %q", file, got, stdout.String())
+		}
+	}
+}
+
+func TestCalcSaysWhatToDoAboutAFileName(t *testing.T) {
+	for line, want := range map[string]string{"calc calc.go": "< FILE", "calc 6 calc.go main.go 7": "quote it"} {
+		if got := hshactl(t, "", strings.Fields(line)...); got.status != 2 || !strings.Contains(got.stderr, want) {
+			t.Errorf("%s: %v", line, got)
 		}
 	}
 }
