@@ -16,6 +16,8 @@ var echoService = service{
 	name:    "echo",
 	summary: "sends every byte back",
 	define:  withoutFlags(echo.NewServer),
+
+	noQueueWait: `it cannot answer "busy", so the stream would be cut short`,
 }
 
 var chatService = service{

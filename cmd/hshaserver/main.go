@@ -57,17 +57,29 @@ func runAndExit() {
 // run returns an error if the server could not start, and otherwise the exit code.
 func run(inherited *process.Inheritance, signals <-chan os.Signal, logs *logs) (int, error) {
 	s := newSettings()
-	switch err := s.read(os.Args[1:], os.Getenv); {
+	err := s.read(os.Args[1:], os.Getenv)
+	switch {
 	case errors.Is(err, flag.ErrHelp):
 		s.printHelp(os.Stdout)
 		return 0, nil
 	case errors.Is(err, errVersion):
 		fmt.Println("hshaserver", version.String())
 		return 0, nil
-	case err != nil:
+	case err != nil && !errors.Is(err, errCheck):
 		return 0, usageError{err}
 	}
 	log := logs.configure(s)
+	if inherited == nil {
+		for _, name := range s.strayVariables(os.Environ()) {
+			log.Warn().Str("variable", plaintext.String(name)).Msg("ignoring a variable that is no setting")
+		}
+	}
+	if errors.Is(err, errCheck) {
+		if err = s.checkFiles(); err == nil {
+			fmt.Println("ok")
+		}
+		return 0, err
+	}
 	fitHeapToCgroup(s.processes)
 	if inherited != nil && inherited.Child > 0 {
 		return runChild(s, inherited, signals, log.With().Int("process", inherited.Child).Logger())

@@ -32,11 +32,8 @@ type servers struct {
 func openServers(s *settings, set sockets.Set, process portion, log zerolog.Logger) (*servers, error) {
 	g := &servers{log: log, failed: make(chan error, 1), reloads: make(chan struct{}, 1)}
 	var err error
-	if s.tls.Cert != "" {
-		if g.certs, err = certs.Load(s.tls, log); err != nil {
-			file, _ := errors.AsType[*certs.FileError](err)
-			return nil, usagef("%s: %w", s.named("tls-"+file.Role), err)
-		}
+	if g.certs, err = s.loadCerts(log); err != nil {
+		return nil, err
 	}
 	if g.instance, err = s.open(log); err != nil {
 		return nil, err

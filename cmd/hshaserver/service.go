@@ -33,8 +33,8 @@ type service struct {
 	kinds []sockets.Kind
 	// idleTimeout is the default of -idle-timeout.
 	idleTimeout time.Duration
-	// noProcesses and noInline, if not empty, refuse the flag and say why.
-	noProcesses, noInline string
+	// These, if not empty, refuse the flag and say why.
+	noProcesses, noInline, noQueueWait string
 }
 
 // An opener readies a service in a process that is about to serve. An error made by usagef exits with status 2.

@@ -22,15 +22,23 @@ const (
 
 const serviceVariable = "HSHA_SERVICE"
 
-var errVersion = errors.New("version requested")
+// These say what the user wants in place of a server.
+var (
+	errVersion = errors.New("version requested")
+	errCheck   = errors.New("check requested")
+)
 
 func variableOf(flagName string) string {
 	return "HSHA_" + strings.ToUpper(strings.ReplaceAll(flagName, "-", "_"))
 }
 
-// read fills in the settings. It returns flag.ErrHelp or errVersion if that is all the user wants.
+// read fills in the settings. It returns flag.ErrHelp, errVersion or errCheck if that is all the user wants.
 func (s *settings) read(args []string, getenv func(string) string) error {
+	check := s.flags.Bool("check", false, "")
 	serviceName, err := s.readArguments(args)
+	if errors.Is(err, flag.ErrHelp) {
+		_ = s.choose(serviceName) // any other word gets the general help
+	}
 	if err != nil {
 		return err
 	}
@@ -46,12 +54,21 @@ func (s *settings) read(args []string, getenv func(string) string) error {
 		return err
 	}
 	s.limits.IdleTimeout = cmp.Or(s.limits.IdleTimeout, s.service.idleTimeout)
-	return cmp.Or(s.checkService(), s.checkModel(), s.checkTLS(), s.checkLimits())
+	if err = cmp.Or(s.checkService(), s.checkModel(), s.checkTLS(), s.checkLimits()); err == nil && *check {
+		return errCheck
+	}
+	return err
 }
 
 // readArguments takes flags, a service and a port in any order.
 func (s *settings) readArguments(args []string) (serviceName string, err error) {
-	version := s.flags.Bool("version", false, "")
+	version, help := s.flags.Bool("version", false, ""), s.flags.Bool("help", false, "")
+	s.flags.BoolVar(help, "h", false, "")
+	defer func() {
+		if *help {
+			err = flag.ErrHelp
+		}
+	}()
 	for {
 		if err := s.flags.Parse(args); err != nil {
 			if strings.Contains(err.Error(), "not defined") {
@@ -64,7 +81,7 @@ func (s *settings) readArguments(args []string) (serviceName string, err error) 
 		}
 		switch word := s.flags.Arg(0); {
 		case word == "help":
-			return "", flag.ErrHelp
+			*help = true
 		case word == "version":
 			*version = true
 		case word != "" && strings.Trim(word, "0123456789") == "":
@@ -120,6 +137,23 @@ func (s *settings) readEnvironment(getenv func(string) string) error {
 	return nil
 }
 
+// strayVariables returns the names in an environment that look like settings and are none.
+func (s *settings) strayVariables(environment []string) (stray []string) {
+	known := []string{serviceVariable}
+	for _, section := range s.sections {
+		for _, name := range section.flags {
+			known = append(known, variableOf(name))
+		}
+	}
+	for _, entry := range environment {
+		name, _, _ := strings.Cut(entry, "=")
+		if strings.HasPrefix(strings.ToUpper(name), "HSHA_") && !slices.Contains(known, name) {
+			stray = append(stray, name)
+		}
+	}
+	return stray
+}
+
 // named is a flag as an error shows it: with its variable, if that is where the user has to look.
 func (s *settings) named(flagName string) string {
 	if s.origins[flagName] == fromEnvironment {
@@ -139,6 +173,9 @@ func (s *settings) checkService() error {
 	}
 	if s.processes > 1 && s.service.noProcesses != "" {
 		return fmt.Errorf("%s cannot run with %s: %s", s.service.name, s.named("processes"), s.service.noProcesses)
+	}
+	if s.limits.MaxQueueWait > 0 && s.service.noQueueWait != "" {
+		return fmt.Errorf("%s cannot run with %s: %s", s.service.name, s.named("max-queue-wait"), s.service.noQueueWait)
 	}
 	return nil
 }

@@ -127,7 +127,7 @@ func (p *program) announce() {
 		Str("poller", string(s.poller)).Int("reactors", s.reactors)
 	if s.inline {
 		line.Bool("inline", true)
-	} else {
+	} else if s.origins["workers"] != fromDefault {
 		line.Int("workers", s.workers)
 	}
 	if p.master != nil {
