@@ -16,7 +16,8 @@ type requestContext struct {
 	conn    *hsha.Conn
 	service *service
 
-	watched atomic.Pointer[cancelable]
+	watched  atomic.Pointer[cancelable]
+	switched atomic.Bool // the connection will speak another protocol
 }
 
 type cancelable struct {
@@ -47,6 +48,8 @@ func (c *requestContext) Value(key any) any {
 	switch key {
 	case http.ServerContextKey:
 		return &c.service.standIn
+	case exchangeKey{}:
+		return c
 	case http.LocalAddrContextKey:
 		return c.conn.LocalAddr()
 	}

@@ -73,6 +73,9 @@ func frameRequest(in *codec.Input) (codec.Frame, error) {
 	if !head.safe {
 		frame.Flags |= codec.Exclusive
 	}
+	if head.upgrades {
+		frame.Flags |= codec.Pivot
+	}
 	if head.closes() {
 		frame.Flags |= codec.Last
 	}

@@ -23,6 +23,7 @@ type head struct {
 	hasHost, hasLength    bool
 	expects, chunked      bool
 	close, keepAlive      bool
+	upgrades              bool
 }
 
 // closes reports whether the request is its connection's last.
@@ -112,6 +113,8 @@ func (h *head) noteField(line []byte) error {
 		}
 	case isWord(name, "expect"):
 		h.expects = true
+	case isWord(name, "upgrade"):
+		h.upgrades = true
 	}
 	return nil
 }

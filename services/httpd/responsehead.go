@@ -104,7 +104,7 @@ func (w *response) closeHead(more []byte) {
 	}
 	switch {
 	case w.status == http.StatusSwitchingProtocols:
-		w.closing = true // What follows would not be HTTP.
+		w.closing = w.closing || !w.ctx.switched.Load() // What follows would not be HTTP.
 	case w.length >= 0 && allowsBody(w.status) && (w.stated.coding == "" || w.stated.coding == "identity"):
 		tail = appendContentLength(tail, w.length)
 	case !w.hasBody():
@@ -117,7 +117,11 @@ func (w *response) closeHead(more []byte) {
 	default:
 		w.framing, w.closing = byClose, true
 	}
-	w.closing = w.closing || !w.followed && w.ctx.service.stopping.Load()
+	if w.ctx.switched.Load() { // A stop is then the next protocol's to announce.
+		w.closing = w.closing || w.status != http.StatusSwitchingProtocols
+	} else {
+		w.closing = w.closing || !w.followed && w.ctx.service.stopping.Load()
+	}
 	if connection := w.connectionField(); connection != "" {
 		tail = appendField(tail, "Connection", connection)
 	}
