@@ -195,7 +195,14 @@ func (s *Session) closeAfter(last *place, verdict error) {
 	if errors.Is(verdict, ErrClose) {
 		verdict = nil
 	}
-	w := s.work
+	w, torn := s.work, verdict != nil && last.deferred != nil && last.deferred.isTorn()
+	if s.env.Unordered && torn { // it has gone ahead of replies that are owed, and nothing can follow it
+		s.Abort(verdict)
+		return
+	}
+	if job := w.schedule.splittable; s.env.Unordered && job != nil {
+		w.schedule.cut(job.recall(), &w.queue)
+	}
 	if job, body := last.job, w.input.body; job != nil && job.deferred > 0 && body != nil && job.batch.body == body {
 		s.advance(Finishing, verdict) // the deferred reply may still read its body
 		w.input.last = true
@@ -205,5 +212,5 @@ func (s *Session) closeAfter(last *place, verdict error) {
 	if w.queue.drop(); len(w.deferrals.open) == 0 {
 		w.schedule.hooks &^= DrainHook
 	}
-	w.output.sealAfter(last, verdict != nil && last.deferred != nil && last.deferred.isTorn())
+	w.output.sealAfter(last, torn)
 }

@@ -27,6 +27,7 @@ type place struct {
 	leads    bool              // and has been told that it is first in line
 	finished bool              // no more chunks will come
 	listed   bool
+	raw      bool // it is a hijacked request's
 	early    bool // it has gone ahead of the unfinished places
 }
 
@@ -59,8 +60,14 @@ type output struct {
 func (o *output) empty() bool { return o.head == nil && !o.lent }
 
 // drained reports whether nothing is left to write. A hijacked request keeps its place for as long as it reads.
-func (o *output) drained(hijacked bool) bool {
-	return !o.lent && (o.head == nil || hijacked && o.unsent() == 0)
+func (o *output) drained() bool {
+	for p := o.head; p != nil; p = p.next {
+		hijackersJob := o.final && p.job != nil && p.job.Kind == Requests
+		if len(p.chunks) > 0 || !p.raw && !hijackersJob {
+			return false
+		}
+	}
+	return !o.lent
 }
 
 func (o *output) charge(bytes int) {
@@ -239,10 +246,15 @@ func (o *output) discard(p *place) {
 
 // sealAfter discards the replies behind last. If that is torn, so it does the pushes, which would pass for its rest.
 func (o *output) sealAfter(last *place, torn bool) {
-	o.sealed, o.final = true, torn
+	if o.sealed, o.final = true, o.final || torn; !o.env.Unordered { // else those may be of earlier requests
+		o.discardAfter(last, func(p *place) bool { return !p.pushes || torn })
+	}
+}
+
+func (o *output) discardAfter(last *place, which func(*place) bool) {
 	for p := last.next; p != nil; {
 		next := p.next
-		if !p.pushes || torn {
+		if which(p) {
 			o.discard(p)
 		}
 		p = next

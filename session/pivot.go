@@ -25,9 +25,14 @@ func (s *Session) Suspend(discard bool) {
 	if job := w.schedule.splittable; job != nil {
 		w.schedule.cut(job.recall(), &w.queue)
 	}
-	decoded := !w.queue.empty()
+	decoded, handlers := !w.queue.empty(), 0
+	for _, job := range w.schedule.running {
+		if !job.Repeat { // the failure of an earlier request may be answered at any time
+			handlers++
+		}
+	}
 	switch w.queue.drop(); {
-	case w.input.body != nil || len(w.schedule.running) > 1 || decoded && !discard:
+	case w.input.body != nil || handlers > 1 || decoded && !discard:
 		s.Abort(errReadAhead)
 		return
 	case discard:
@@ -43,7 +48,7 @@ func (s *Session) Suspend(discard bool) {
 func (s *Session) Suspended(flushed bool) bool {
 	w := s.work
 	return s.phase <= Finishing && len(w.schedule.running) == 0 && len(w.deferrals.open) == 0 &&
-		(!flushed || w.output.empty())
+		(!flushed || w.output.empty() || w.output.discarding)
 }
 
 // Switch goes on under another Env, with its open hook if that is new. With take, it returns the bytes that have
@@ -66,6 +71,9 @@ func (s *Session) Switch(env *Env, take bool) (arrived *buffer.Buffer) {
 		arrived = buffer.Copy(w.input.bytes())
 		w.input.take().Release()
 	}
+	if env.HalfOpen && w.input.cut {
+		s.Abort(codec.ErrTruncated)
+	}
 	return arrived
 }
 
@@ -84,7 +92,10 @@ func (s *Session) hijack(d *Deferred, now Time) {
 		d.body.Load().end(s.work.ending.cause)
 		return
 	}
-	in := &s.work.input
+	// A push would land in the hijacker's stream, or wait behind it for good.
+	in, out := &s.work.input, &s.work.output
+	d.place.raw, out.sealed, out.final = true, true, true
+	out.discardAfter(&d.place, func(p *place) bool { return p.pushes })
 	in.body, in.raw, in.pivot, in.seen, s.withExtras().decoder = d.body.Load(), true, noPivot, 0, rawBody{}
 }
 

@@ -118,7 +118,7 @@ func (s *Session) ReceiveEOF(cut bool, now Time) {
 	w.deferrals.watchExpiry(now)
 	switch {
 	case s.phase == Lingering:
-		w.writing.sampleDue = now
+		w.writing.sampleDue = min(w.writing.sampleDue, now) // a sample that is late must know it
 	case s.env.HalfOpen && w.input.cut:
 		s.Abort(codec.ErrTruncated)
 	case s.phase <= Open:

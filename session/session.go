@@ -177,7 +177,7 @@ func (s *Session) Settle(now Time, inputWaiting bool, jobs int) (status Status) 
 		status.Paused = room == 0
 	}
 	s.setPaused(status.Paused && s.takesInput(), now)
-	if status.Shut, status.Deadline = s.shut(), s.deadline(); w.output.ended && w.output.drained(w.input.raw) {
+	if status.Shut, status.Deadline = s.shut(), s.deadline(); w.output.ended && w.output.drained() {
 		status.Shut = max(status.Shut, ShutWrite)
 	}
 	if s.phase == Open && w.idle() {
