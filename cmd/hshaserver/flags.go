@@ -5,6 +5,7 @@ import (
 	"io"
 	"math"
 	"net/netip"
+	"slices"
 	"strconv"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/hsha-go/hsha"
 	"github.com/hsha-go/hsha/cmd/internal/certs"
 	"github.com/hsha-go/hsha/cmd/internal/sockets"
+	"github.com/hsha-go/hsha/services/websocket"
 )
 
 const (
@@ -30,6 +32,7 @@ type settings struct {
 	listen    []sockets.Address
 	tls       certs.Files
 	proxyFrom []netip.Prefix
+	webSocket websocket.Options
 
 	workers, reactors, processes int
 	inline                       bool
@@ -50,9 +53,13 @@ type settings struct {
 
 // A section is a heading of the help and the flags under it.
 type section struct {
-	title   string
-	service string // the one service that takes them, if it is not all
-	flags   []string
+	title    string
+	services []string // those that take them, if not all do
+	flags    []string
+}
+
+func (s section) excludes(service string) bool {
+	return s.services != nil && !slices.Contains(s.services, service)
 }
 
 func newSettings() *settings {
@@ -67,10 +74,11 @@ func newSettings() *settings {
 	s.defineModel()
 	s.defineLimits()
 	s.defineOperations()
+	s.defineWebSocket()
 	for _, service := range services {
 		own := flag.NewFlagSet(service.name, flag.ContinueOnError)
 		s.openers[service.name] = service.define(own)
-		s.sections = append(s.sections, section{title: "Only for " + service.name, service: service.name})
+		s.sections = append(s.sections, section{title: "Only for " + service.name, services: []string{service.name}})
 		own.VisitAll(func(f *flag.Flag) {
 			s.flags.Var(f.Value, f.Name, f.Usage)
 			s.place(f.Name, f.DefValue)

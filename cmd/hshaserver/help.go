@@ -23,6 +23,7 @@ var examples = map[string][]example{
 	},
 	"chat": {
 		{"chat 7777", "a chat for the local network: nc HOST 7777, and then /help"},
+		{"chat 7777 -listen ws::8080", "and for browsers, at http://HOST:8080/"},
 		{"chat 7777 -idle-timeout 1h", "and close connections that have been quiet for an hour"},
 	},
 	"http": {
@@ -46,7 +47,7 @@ func (s *settings) printHelp(w io.Writer) {
 		printExamples(w, examples[s.service.name])
 	}
 	for _, section := range s.sections {
-		if len(section.flags) == 0 || section.service != "" && s.service.name != "" && section.service != s.service.name {
+		if len(section.flags) == 0 || s.service.name != "" && section.excludes(s.service.name) {
 			continue
 		}
 		fmt.Fprintf(w, "\n%s:\n", section.title)

@@ -38,6 +38,7 @@ func openServers(s *settings, set sockets.Set, process portion, log zerolog.Logg
 	if g.instance, err = s.open(log); err != nil {
 		return nil, err
 	}
+	s.addWebSocket(g.instance)
 	g.startReloader()
 	if err := g.start(s, set, process); err != nil {
 		g.abandon(s)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hsha-go/hsha"
 	"github.com/hsha-go/hsha/cmd/internal/sockets"
+	"github.com/hsha-go/hsha/services/websocket"
 )
 
 // services is the table of what the program can run. The first is the default.
@@ -31,6 +32,8 @@ type service struct {
 	// kinds are the prefixes that -listen takes beside plain streams. sockets.Packet ("udp:") makes a packet socket,
 	// and any other, such as "relp", a stream listener.
 	kinds []sockets.Kind
+	// overWebSocket makes the server of the kind "ws" from that of plain streams.
+	overWebSocket func(*hsha.Server, websocket.Options) *hsha.Server
 	// idleTimeout is the default of -idle-timeout.
 	idleTimeout time.Duration
 	// These, if not empty, refuse the flag and say why.

@@ -119,12 +119,13 @@ func (s *settings) choose(name string) error {
 // readEnvironment passes over the variables of other services, which may share one environment file.
 func (s *settings) readEnvironment(getenv func(string) string) error {
 	for _, section := range s.sections {
-		foreign := section.service != "" && section.service != s.service.name
+		foreign := section.excludes(s.service.name)
 		for _, name := range section.flags {
 			text := strings.TrimSpace(getenv(variableOf(name)))
 			switch given := s.origins[name] == fromFlag; {
 			case given && foreign:
-				return fmt.Errorf("-%s is a flag of 'hshaserver %s', not of %s", name, section.service, s.service.name)
+				return fmt.Errorf("-%s is a flag of 'hshaserver %s', not of %s",
+					name, strings.Join(section.services, "|"), s.service.name)
 			case given || foreign || text == "":
 			default:
 				if err := s.flags.Set(name, text); err != nil {
