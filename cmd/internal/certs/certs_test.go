@@ -31,7 +31,7 @@ func replace(t *testing.T, path string, text []byte) {
 
 func handshakeConfig(t *testing.T, r *Reloader) *tls.Config {
 	t.Helper()
-	config, err := r.Config().GetConfigForClient(nil)
+	config, err := r.Config().GetConfigForClient(new(tls.ClientHelloInfo))
 	must(t, err)
 	return config
 }
@@ -138,6 +138,6 @@ func BenchmarkUnchangedFiles(b *testing.B) {
 		b.Fatal(err)
 	}
 	for config := r.Config(); b.Loop(); {
-		_, _ = config.GetConfigForClient(nil)
+		_, _ = config.GetConfigForClient(new(tls.ClientHelloInfo))
 	}
 }
