@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/rs/zerolog"
+
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/client"
 	"github.com/hsha-go/hsha/io/transport"
@@ -114,6 +116,7 @@ func (c *Client) newLink(ctx context.Context, key transport.Home) (*client.Link,
 	}
 	if c.own == nil {
 		c.own = &Server{Codec: c.Codec, TLS: c.TLS, Limits: c.Limits, Host: c.Host, Inline: true}
+		c.own.Logger = zerolog.Nop() // the callers get the errors
 	}
 	home := key
 	if key == (transport.Home{}) {

@@ -39,6 +39,13 @@ type Stateful interface {
 	NewDecoder() Decoder
 }
 
+// A Checker is a Codec that cannot frame every payload. A client sends no request whose frame it refuses: one that
+// the back end took for two would give each later caller another's answer.
+type Checker interface {
+	// CheckFrame fails unless what Encode has made is exactly one frame.
+	CheckFrame(frame []byte) error
+}
+
 // Input is a connection's undecoded bytes.
 type Input struct {
 	// Data starts at a frame boundary and is never empty.

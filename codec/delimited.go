@@ -3,6 +3,7 @@ package codec
 import (
 	"bytes"
 	"errors"
+	"fmt"
 )
 
 // Lines frames text by lines. A request ends with LF or CRLF, which the handler does not see, and its reply gets the
@@ -91,6 +92,13 @@ func (d *delimited) incomplete(in *Input, known int) (Frame, error) {
 
 func (d *delimited) Encode(dst, reply []byte, _ Tag) ([]byte, error) {
 	return append(append(dst, reply...), d.delimiter...), nil
+}
+
+func (d *delimited) CheckFrame(frame []byte) error {
+	if bytes.Index(frame, d.delimiter) < len(frame)-len(d.delimiter) {
+		return fmt.Errorf("the payload holds the delimiter %q", d.delimiter)
+	}
+	return nil
 }
 
 const tagCRLF Tag = 1

@@ -18,6 +18,13 @@ type wrapped struct {
 
 func (w *wrapped) Decode(in *Input) (Frame, error) { return w.decode(w.decoder, in) }
 
+func (w *wrapped) CheckFrame(frame []byte) error {
+	if checker, ok := w.Codec.(Checker); ok {
+		return checker.CheckFrame(frame)
+	}
+	return nil
+}
+
 type wrappedStateful struct {
 	wrapped
 	newDecoder func() Decoder

@@ -135,6 +135,9 @@ func (s *Session) Abort(cause error) {
 		w.ending.cause = cause
 	}
 	w.ending.dropped = w.output.head != nil || !w.queue.empty() || undelivered && gaveUp
+	if s.env.HalfOpen && s.phase < Lingering || errors.Is(cause, ErrPartnerFailed) {
+		w.ending.dropped = true // nothing else tells the peer of a tunnel that its stream was cut
+	}
 	s.EndInput(cause)
 	w.queue.drop()
 	for w.output.head != nil {

@@ -54,3 +54,6 @@ func NewPanicError(recovered any) *PanicError {
 func FirstReport(e *PanicError) bool { return !e.reported.Swap(true) }
 
 func (e *PanicError) Error() string { return fmt.Sprintf("panic: %v", e.Value) }
+
+// ErrPartnerFailed closes a joined connection, with a reset.
+var ErrPartnerFailed = fmt.Errorf("%w: the connection that it was joined to failed", ErrAborted)

@@ -10,6 +10,7 @@ import (
 )
 
 // SendBuffer pushes framed bytes, and takes their buffer. It closes a peer that is limit behind.
+// It is for connections that send no replies, so it need not stop their handlers to keep its place.
 func (c *Conn) SendBuffer(framed *buffer.Buffer, limit int) error {
 	budget := c.endpoint.Load().Pool.budget
 	framed.Holders.Store(1)
@@ -17,7 +18,7 @@ func (c *Conn) SendBuffer(framed *buffer.Buffer, limit int) error {
 	defer session.Unshare(framed, budget)
 	err := c.admit(framed, limit)
 	if err == nil {
-		c.Interrupt(session.Event{Kind: session.Pushed, Data: framed, Backlog: &c.backlog})
+		c.Post(session.Event{Kind: session.Pushed, Data: framed, Backlog: &c.backlog})
 	}
 	return err
 }
@@ -36,7 +37,7 @@ func (c *Conn) Pair(other *Conn) {
 }
 
 // Unpair is for a connection that has closed before it could be served by [Relay].
-func (c *Conn) Unpair() { State[partner](c).conn.Abort(session.ErrAborted) }
+func (c *Conn) Unpair() { State[partner](c).conn.Abort(session.ErrPartnerFailed) }
 
 // Relay returns the protocol of a joined connection, with the limits of its last one.
 func Relay(last session.Config) Protocol {
@@ -51,7 +52,7 @@ func Relay(last session.Config) Protocol {
 	p.OnClose = func(c *Conn, cause error) {
 		self := State[partner](c)
 		if cause != nil || !self.ended { // a stream that was cut must not look whole
-			self.conn.Abort(session.ErrAborted)
+			self.conn.Abort(session.ErrPartnerFailed)
 		}
 		if self.onClose != nil {
 			go self.onClose(c, cause) // it may block
@@ -63,7 +64,7 @@ func Relay(last session.Config) Protocol {
 func relay(ctx context.Context, c *Conn, _, _ []byte) ([]byte, error) {
 	to := State[partner](c).conn
 	if err := to.SendBuffer(ctx.(*requestContext).runner.job.TakePayload(), memory.Unlimited); err != nil {
-		c.Abort(session.ErrAborted)
+		c.Abort(session.ErrPartnerFailed)
 	} else if to.backlog.Bytes() >= to.lagLimit() {
 		c.Interrupt(session.Event{Kind: session.DelayAsked, Interval: session.Never})
 		go func() {

@@ -33,6 +33,8 @@ type call struct {
 	sent, slow, answered bool
 }
 
+func (c *call) unanswered() bool { return !c.answered }
+
 type receiver struct {
 	waiter *waiter
 	done   func(answer []byte, err error)
@@ -119,12 +121,29 @@ func (l *line) add(c *call, frame []byte) {
 	l.unsent++
 }
 
-// take returns the unsent bytes, whose calls count as sent from now on.
-func (l *line) take() (bytes *buffer.Buffer) {
-	for ; l.unsent > 0; l.unsent-- {
-		l.calls.At(l.calls.Len() - l.unsent).sent = true
-	}
+// take returns the unsent bytes, whose calls count as sent from now on. It drops those that nobody waits for any more,
+// since their callers have been told that they were not sent.
+func (l *line) take(dropped func(*call)) (bytes *buffer.Buffer) {
 	bytes, l.bytes = l.bytes, nil
+	at, kept, all := 0, 0, true
+	for ; l.unsent > 0; l.unsent-- {
+		c := l.calls.At(l.calls.Len() - l.unsent)
+		if c.sent = c.listens(); !c.sent {
+			all = false
+		} else if kept += c.size; !all {
+			copy(bytes.B[kept-c.size:kept], bytes.B[at:])
+		}
+		at += c.size
+	}
+	if bytes.B = bytes.B[:kept]; !all {
+		l.calls.Keep(func(c *call) bool {
+			sent := c.sent
+			if !sent {
+				dropped(c)
+			}
+			return sent
+		})
+	}
 	return bytes
 }
 
@@ -141,6 +160,16 @@ func (l *line) moveTo(to *line, dropped func(*call)) {
 	}
 	l.bytes.Release()
 	*l = line{}
+}
+
+// count is how many calls are wanted, up to limit.
+func (l *line) count(wanted func(*call) bool, limit int) (n int) {
+	for i := 0; i < l.calls.Len() && n < limit; i++ {
+		if wanted(l.calls.At(i)) {
+			n++
+		}
+	}
+	return n
 }
 
 func (l *line) size() int {

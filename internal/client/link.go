@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hsha-go/hsha/codec"
+	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/io/transport"
 	"github.com/hsha-go/hsha/session"
 	"github.com/hsha-go/hsha/workers"
@@ -37,6 +39,7 @@ type Config struct {
 // Any goroutine may use it.
 type Link struct {
 	config   Config
+	checker  codec.Checker // or nil
 	home     transport.Home
 	epoch    time.Time
 	ctx      context.Context // ends at Close
@@ -54,16 +57,18 @@ type Link struct {
 	// changed is closed when calls have left, for those that wait for room or for the end.
 	changed chan struct{}
 
-	reviewing, dialing, closing bool
-	attempts                    int // to dial, that have ended
-	backOff                     time.Duration
-	retryAt                     time.Time
-	lastErr                     error
+	closing            error // why calls are refused
+	reviewing, dialing bool
+	attempts           int // to dial, that have ended
+	backOff            time.Duration
+	retryAt            time.Time
+	lastErr            error
 }
 
 // NewLink returns a link that has not dialled yet.
 func NewLink(config Config, home transport.Home) *Link {
 	l := &Link{config: config, home: home, epoch: time.Now(), wires: map[*wire]bool{}}
+	l.checker, _ = config.Protocol.Codec.(codec.Checker)
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	return l
 }
@@ -72,8 +77,8 @@ func NewLink(config Config, home transport.Home) *Link {
 func (l *Link) Connect(ctx context.Context) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.closing {
-		return ErrClosed
+	if l.closing != nil {
+		return l.closing
 	}
 	if l.forgetEndedWire(); l.wire != nil {
 		return nil
@@ -138,7 +143,8 @@ func (l *Link) Go(ctx context.Context, request []byte, done func([]byte, error),
 }
 
 func (l *Link) send(ctx context.Context, request []byte, to receiver, on *wire) (*call, error) {
-	if _, own := workers.ConnOf(ctx); !own && ctx.Err() != nil {
+	_, own := workers.ConnOf(ctx)
+	if !own && ctx.Err() != nil {
 		return nil, notSent(l.config.Address, ctx.Err())
 	}
 	l.mu.Lock()
@@ -155,9 +161,14 @@ func (l *Link) send(ctx context.Context, request []byte, to receiver, on *wire) 
 	if on != nil {
 		line = &on.line
 	}
-	l.startReviewing()
+	if own || to.waiter != nil || l.config.Protocol.RequestTimeout != session.Never || ctx.Done() != nil {
+		l.startReviewing()
+	}
 	c := l.newCall()
 	frame, err := l.config.Protocol.Codec.Encode(line.spare(len(request)+framingRoom), request, c.tag)
+	if err == nil && l.checker != nil {
+		err = l.checker.CheckFrame(frame)
+	}
 	if err != nil {
 		l.recycle(c)
 		return nil, notSent(l.config.Address, err)
@@ -181,8 +192,8 @@ func (l *Link) admit(ctx context.Context, canWait bool) error {
 			held = l.wire.line.size() + l.wire.conn.Backlog().Bytes()
 		}
 		switch {
-		case l.closing:
-			return ErrClosed
+		case l.closing != nil:
+			return l.closing
 		case !canWait && l.wire == nil && time.Now().Before(l.retryAt):
 			return l.lastErr
 		case held < l.config.Protocol.MaxPending || !canWait && held < l.home.Engine().MaxMemory()/4:
@@ -201,6 +212,7 @@ func (l *Link) awaitChange(ctx context.Context) error {
 	if l.changed == nil {
 		l.changed = make(chan struct{})
 	}
+	l.startReviewing()
 	changed := l.changed
 	l.mu.Unlock()
 	defer l.mu.Lock()
@@ -255,10 +267,11 @@ func (l *Link) failAll(from *line, cause error) (failures []failure) {
 	return failures
 }
 
-func (l *Link) unanswered() int {
-	count := l.waiting.calls.Len()
+// count is how many calls are wanted, up to limit.
+func (l *Link) count(wanted func(*call) bool, limit int) int {
+	count := l.waiting.count(wanted, limit)
 	for w := range l.wires {
-		count += w.line.calls.Len()
+		count += w.line.count(wanted, limit-count)
 	}
 	return count
 }
@@ -268,7 +281,7 @@ func (l *Link) Counters() transport.Counters {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	counters := l.counters
-	counters.Conns, counters.Queued = len(l.wires), l.unanswered()
+	counters.Conns, counters.Queued = len(l.wires), l.count((*call).unanswered, memory.Unlimited)
 	return counters
 }
 
@@ -276,11 +289,12 @@ func (l *Link) Counters() transport.Counters {
 func (l *Link) Shutdown(ctx context.Context) (err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for l.closing = true; err == nil && l.unanswered() > 0; {
+	for l.closing = ErrClosed; err == nil && l.count((*call).listens, 1) > 0; {
 		err = l.awaitChange(ctx)
 	}
 	if err != nil {
-		return fmt.Errorf("%d calls to %s were unanswered: %w", l.unanswered(), l.config.Address, err)
+		dropped := l.count((*call).listens, memory.Unlimited)
+		return fmt.Errorf("%d calls to %s were unanswered: %w", dropped, l.config.Address, err)
 	}
 	return nil
 }
@@ -289,7 +303,7 @@ func (l *Link) Shutdown(ctx context.Context) (err error) {
 func (l *Link) Close() {
 	l.cancel()
 	l.mu.Lock()
-	l.closing = true
+	l.closing = ErrClosed
 	failures := l.failAll(&l.waiting, ErrClosed)
 	for w := range l.wires {
 		failures = append(failures, w.endLocked(ErrClosed)...)

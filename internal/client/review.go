@@ -32,7 +32,10 @@ func (l *Link) review() {
 			r.failures = append(r.failures, w.endLocked(r.timeout())...)
 		}
 	}
-	if l.reviewing = l.unanswered() > 0; l.reviewing {
+	if l.closing != nil && l.wire != nil { // a stop may be waiting for a call that has been cancelled
+		l.wire.conn.Post(session.Event{Kind: session.Nudge})
+	}
+	if l.reviewing = l.count((*call).unanswered, 1) > 0; l.reviewing {
 		l.reviewer.Reset(reviewPeriod)
 	}
 	l.noteChange() // bytes leave without telling the link

@@ -72,6 +72,7 @@ func (w *wire) open() error {
 	p.Inline, p.Duplex, p.Parallel, p.Hooks = true, true, 1, session.CloseHook
 	p.RequestTimeout, p.MaxQueueWait = session.Never, session.Never
 	p.Handler, p.OnError, p.OnClose = w.onAnswer, w.onError, w.onClose
+	p.Calls = w
 	conn, err := l.home.Dial(ctx, &p, l.config.Address)
 	if err != nil {
 		return err
@@ -105,11 +106,29 @@ func (w *wire) flushNow() {
 	defer w.link.mu.Unlock()
 	// Once the connection is closing, the requests are better left unsent: their callers then know that they were.
 	if w.flushing = false; w.line.unsent > 0 && w.conn.Backlog().Flow() != session.Ended {
-		if bytes := w.line.take(); len(bytes.B) > 0 {
+		if bytes := w.line.take(w.link.recycle); len(bytes.B) == 0 {
+			bytes.Release()
+		} else {
 			w.link.counters.BytesWritten += uint64(len(bytes.B))
 			_ = w.conn.SendBuffer(bytes, memory.Unlimited) // onClose follows a failure
 		}
 	}
+}
+
+// Drain is for [transport.Calls].
+func (w *wire) Drain() (done bool) {
+	l := w.link
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.closing = cmp.Or(l.closing, session.ErrServerClosed)
+	return l.count((*call).listens, 1) == 0
+}
+
+// Awaited is for [transport.Calls].
+func (w *wire) Awaited() int {
+	w.link.mu.Lock()
+	defer w.link.mu.Unlock()
+	return w.line.count((*call).listens, memory.Unlimited)
 }
 
 // claim finds the call that an answer is for, and returns who is to get it.

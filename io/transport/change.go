@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"net"
 
 	"github.com/hsha-go/hsha/io/internal/layer"
 	"github.com/hsha-go/hsha/session"
@@ -54,11 +53,11 @@ func Join(a, b *workers.Conn) {
 			if c != nil {
 				c.change(change{protocol: r.changes.relayAfter(c.endpoint.protocol)})
 			} else {
-				other.Abort(net.ErrClosed)
+				other.Abort(session.ErrPartnerFailed)
 			}
 		})
 		if !posted {
-			other.Abort(session.ErrServerClosed)
+			other.Abort(session.ErrPartnerFailed)
 		}
 	}
 }

@@ -124,10 +124,18 @@ func (c *conn) opened() {
 	c.endpoint.dial.report(nil)
 }
 
+// Calls is what a stop needs to know of a client's connection.
+type Calls interface {
+	// Drain refuses new calls, and reports whether the others have their outcomes.
+	Drain() (done bool)
+	// Awaited counts the calls whose answers somebody waits for.
+	Awaited() int
+}
+
 // closeClients ends a stop: the requests that needed the outbound connections have all been answered.
 func (r *reactor) closeClients() {
 	for c := range r.conns.all() {
-		if c.session.Phase() <= session.Open {
+		if calls := c.endpoint.protocol.Calls; c.session.Phase() <= session.Open && (calls == nil || calls.Drain()) {
 			c.Touch()
 			c.session.Close(session.ErrServerClosed, r.now())
 		}

@@ -39,6 +39,8 @@ type Config struct {
 // A Protocol is how connections are served. Package hsha documents the fields.
 type Protocol struct {
 	workers.Protocol
+	// Calls is set for a client's connection.
+	Calls       Calls
 	TLS         *tls.Config
 	ProxyFrom   []netip.Prefix
 	CancelAtEOF bool

@@ -217,7 +217,11 @@ func (r *reactor) census() (total census) {
 		if c.session.Phase() == session.Opening {
 			each.undelivered = 0
 		}
-		if each.requests+each.unsent+each.undelivered > 0 {
+		if calls := c.endpoint.protocol.Calls; calls != nil {
+			each.requests += calls.Awaited()
+		}
+		if tunnel := c.endpoint.HalfOpen && c.session.Phase() < session.Lingering; tunnel ||
+			each.requests+each.unsent+each.undelivered > 0 {
 			each.conns = 1
 		}
 		total.add(each)
