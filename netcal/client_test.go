@@ -93,7 +93,12 @@ func TestClientSpeaksTLS(t *testing.T) {
 		t.Errorf("an unknown authority gave %v", err)
 	}
 	anonymous := netcal.Dialer{TLS: &tls.Config{RootCAs: authority.Pool()}, Attempts: 1 << 30}
-	if _, err = dial(t, anonymous, address).Calc(ctx, 1, '+', 1); err == nil || ctx.Err() != nil {
+	client, err := anonymous.Dial(ctx, address)
+	if err == nil { // in TLS 1.3 the refusal follows the handshake, and may not have arrived yet
+		_, err = client.Calc(ctx, 1, '+', 1)
+		check(t, client.Close())
+	}
+	if alert, ok := errors.AsType[*net.OpError](err); !ok || alert.Op != "remote error" {
 		t.Errorf("no client certificate gave %v, want the server's alert without retries", err)
 	}
 }

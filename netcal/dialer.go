@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/hsha-go/hsha"
 	"github.com/hsha-go/hsha/io/socket"
 )
 
@@ -37,11 +38,21 @@ func Dial(ctx context.Context, address string) (*Client, error) { return Dialer{
 // Dial connects a client to "host:port" or "unix:/path". It tries once, so a wrong address fails at once.
 // The context bounds only this first connection.
 func (d Dialer) Dial(ctx context.Context, address string) (*Client, error) {
-	conn, err := d.Connect(ctx, address)
-	if err != nil {
+	client := newClient(d, address)
+	if err := client.link.Connect(valueless{ctx}); err != nil {
+		_ = client.Close()
 		return nil, err
 	}
-	return newClient(d, address, conn), nil
+	return client, nil
+}
+
+// Link returns what a [Client] is built on, for callers that do not wait for each reply. Its requests are the frames
+// of [Request.AppendFrame], and its answers those of [DecodeReply]. It resends nothing, and leaves it to the caller
+// to bound how many requests wait, and for how long.
+func (d Dialer) Link(address string) *hsha.Client {
+	return &hsha.Client{Address: address, Codec: replyFraming{}, TLS: d.TLS, Limits: hsha.Limits{
+		ReadTimeout: cmp.Or(d.Timeout, defaultDialTimeout), RequestTimeout: hsha.Off, MaxPending: hsha.Off,
+	}}
 }
 
 // Connect opens a bare connection, for callers that speak the protocol themselves.

@@ -69,16 +69,28 @@ func DecodeReply(data []byte) (reply Reply, size int, err error) {
 	if len(data) == 0 {
 		return Reply{}, 0, nil
 	}
+	frame, err := findReply(data)
+	if frame.Size == 0 {
+		return Reply{}, 0, err
+	}
+	reply, ok := parseReply(data[skipSpace(data[:frame.End], frame.Start):frame.End])
+	if !ok {
+		return Reply{}, 0, notAReply(data)
+	}
+	return reply, frame.Size, nil
+}
+
+// findReply returns the zero Frame if more must arrive first, or with an error.
+func findReply(data []byte) (codec.Frame, error) {
 	frame, err := new(framing).Decode(&codec.Input{Data: data, Max: MaxReplySize - maxLengthDigits - 2*len(crlf)})
-	if err == nil && frame.Size == 0 && isDigit(data[0]) {
-		return Reply{}, 0, nil
+	if err != nil || frame.Start == 0 && (frame.Size > 0 || !isDigit(data[0])) {
+		return codec.Frame{}, notAReply(data)
 	}
-	if err == nil && frame.Start > 0 {
-		if reply, ok := parseReply(data[skipSpace(data[:frame.End], frame.Start):frame.End]); ok {
-			return reply, frame.Size, nil
-		}
-	}
-	return Reply{}, 0, fmt.Errorf("%w: %q", ErrProtocol, string(data[:min(len(data), 64)]))
+	return frame, nil
+}
+
+func notAReply(data []byte) error {
+	return fmt.Errorf("%w: %q", ErrProtocol, string(data[:min(len(data), 64)]))
 }
 
 // parseReply matches the replies that this package writes, and leaves other servers' spellings to encoding/json.
@@ -103,4 +115,16 @@ func parseReply(payload []byte) (Reply, bool) {
 		members.Desc = fmt.Sprintf("code %d", *members.Code)
 	}
 	return Reply{Code: *members.Code, Desc: members.Desc, Result: *members.Result}, true
+}
+
+// replyFraming is the client's side of the protocol. Requests and answers are both whole frames.
+type replyFraming struct{}
+
+func (replyFraming) Encode(dst, frame []byte, _ codec.Tag) ([]byte, error) {
+	return append(dst, frame...), nil
+}
+
+func (replyFraming) Decode(in *codec.Input) (codec.Frame, error) {
+	frame, err := findReply(in.Data)
+	return codec.Frame{End: frame.Size, Size: frame.Size}, err
 }

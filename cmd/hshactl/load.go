@@ -19,7 +19,7 @@ import (
 // Past these, the generator's own memory would be the thing under test.
 const (
 	maxLoadConns    = 1_000_000
-	maxLoadInFlight = 100_000_000
+	maxLoadInFlight = 10_000_000
 )
 
 func runLoad(ctx context.Context, inv *invocation) error {

@@ -1,7 +1,7 @@
 // Package load puts NetCal load on a server, checks every reply and measures latency.
 //
-// Each connection has a goroutine that reads and one that writes. A paced run has one more, which wakes the writers
-// when requests fall due. They count into a few shared tallies, from which the caller's goroutine makes reports.
+// Each connection is an hsha.Client on one of a few reactors, where each reply lets the next request go. A paced run
+// has a goroutine that sends requests as they fall due. The caller's goroutine keeps the time and makes the reports.
 package load
 
 import (
@@ -10,12 +10,15 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"net"
 	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/rs/zerolog"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/hsha-go/hsha"
 	"github.com/hsha-go/hsha/netcal"
 )
 
@@ -47,17 +50,20 @@ const (
 	interruptGrace = 2 * time.Second
 	// parallelDials stays well under the shortest usual listen backlog.
 	parallelDials = 32
+	// reviewsPerTimeout keeps timers out of the cost of a request, and makes a timeout at most 5% late.
+	reviewsPerTimeout = 20
 )
 
 // A run is what its connections share.
 type run struct {
 	Config
-	script  *script
-	tallies []tally
-	start   time.Time
-	stopped atomic.Bool   // no new request may be sent
-	stop    chan struct{} // closed once stopped is set
-	stopAt  time.Duration // valid once stopped is set
+	script      *script
+	tallies     []tally
+	connections []*connection
+	running     sync.WaitGroup // counts the connections that have not ended
+	start       time.Time
+	stopped     atomic.Bool   // no new request may be sent
+	stopAt      time.Duration // valid once stopped is set
 }
 
 func (r *run) now() time.Duration { return time.Since(r.start) }
@@ -76,7 +82,6 @@ func Run(ctx context.Context, config Config) (Report, error) {
 		Config:  config,
 		script:  newScript(),
 		tallies: newTallies(min(config.Conns, runtime.GOMAXPROCS(0))),
-		stop:    make(chan struct{}),
 	}
 	var alarm *alarm
 	if r.Rate > 0 {
@@ -86,80 +91,75 @@ func Run(ctx context.Context, config Config) (Report, error) {
 		}
 		defer alarm.close()
 	}
-	sockets, err := r.connect(ctx)
-	if err != nil {
+	hosts := make([]hsha.Server, len(r.tallies))
+	for i := range hosts {
+		hosts[i].Limits = hsha.Limits{MaxConns: hsha.Off, MaxMemory: hsha.Off} // the windows are the bound
+		hosts[i].Logger = zerolog.Nop()
+		defer func() { _ = hosts[i].Close() }()
+	}
+	for i := range r.Conns {
+		r.connections = append(r.connections, newConnection(r, i, &hosts[i%len(hosts)], &r.tallies[i%len(hosts)]))
+	}
+	if err := r.connect(ctx); err != nil {
 		return Report{}, err
 	}
-	r.drive(ctx, sockets, alarm)
+	r.drive(ctx, alarm)
 	return r.report(), nil
 }
 
 // connect opens every connection before the clock starts.
-func (r *run) connect(ctx context.Context) ([]net.Conn, error) {
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	sockets := make([]net.Conn, r.Conns)
-	var dialers sync.WaitGroup
-	for first := range min(parallelDials, r.Conns) {
-		dialers.Go(func() {
-			for i := first; i < r.Conns && ctx.Err() == nil; i += parallelDials {
-				var err error
-				if sockets[i], err = r.Dialer.Connect(ctx, r.Address); err != nil {
-					fail(err)
-				}
+func (r *run) connect(ctx context.Context) error {
+	dialers, ctx := errgroup.WithContext(ctx)
+	dialers.SetLimit(parallelDials)
+	for _, c := range r.connections {
+		dialers.Go(func() error {
+			if err := ctx.Err(); err != nil {
+				return err
 			}
+			return c.client.Connect(ctx)
 		})
 	}
-	dialers.Wait()
-	if ctx.Err() == nil {
-		return sockets, nil
-	}
-	for _, socket := range sockets {
-		if socket != nil {
-			_ = socket.Close()
-		}
-	}
-	return nil, context.Cause(ctx)
+	return dialers.Wait()
 }
 
 // drive returns when every connection has finished or failed.
-func (r *run) drive(ctx context.Context, sockets []net.Conn, alarm *alarm) {
-	patience, giveUp := context.WithCancelCause(context.WithoutCancel(ctx))
-	defer giveUp(nil)
-	connections := make([]*connection, len(sockets))
-	for i := range connections {
-		connections[i] = newConnection(r, i)
-	}
+func (r *run) drive(ctx context.Context, alarm *alarm) {
 	r.start = time.Now()
-	var running, pacer sync.WaitGroup
-	for i, c := range connections {
-		running.Go(func() { c.work(patience, sockets[i]) })
-	}
 	if alarm != nil {
-		pacer.Go(func() { r.pace(alarm, connections) })
+		var pacer sync.WaitGroup
+		pacer.Go(func() { r.pace(alarm) })
 		defer pacer.Wait()
 		defer alarm.close()
 	}
+	for _, c := range r.connections {
+		c.send()
+	}
 	finished := make(chan struct{})
 	go func() {
-		running.Wait()
+		r.running.Wait()
 		close(finished)
 	}()
-	r.supervise(ctx, finished, giveUp)
+	r.supervise(ctx, finished)
 }
 
-// supervise reports progress, and stops the sending when the time is up or ctx ends.
-func (r *run) supervise(ctx context.Context, finished <-chan struct{}, giveUp func(error)) {
+// supervise reports progress, gives up on silent connections, and stops the sending when the time is up or ctx ends.
+func (r *run) supervise(ctx context.Context, finished <-chan struct{}) {
+	review := func(giveUp error) {
+		for _, c := range r.connections {
+			c.review(giveUp)
+		}
+	}
 	stopSending := sync.OnceFunc(func() {
 		r.stopAt = r.now()
 		r.stopped.Store(true)
-		close(r.stop)
+		review(nil)
 	})
 	sendFor := r.Duration
 	if r.Rate > 0 {
 		sendFor = min(sendFor, math.MaxInt64-lastCall) + lastCall
 	}
-	timeUp, everySecond, interrupted := time.After(sendFor), time.Tick(time.Second), ctx.Done()
+	timeUp, everySecond, interrupted := time.After(sendFor-r.now()), time.Tick(time.Second), ctx.Done()
+	reviews := time.Tick(max(r.Timeout/reviewsPerTimeout, time.Millisecond))
 	var graceOver <-chan time.Time
 	for {
 		select {
@@ -169,13 +169,15 @@ func (r *run) supervise(ctx context.Context, finished <-chan struct{}, giveUp fu
 			if r.Progress != nil {
 				r.Progress(r.report())
 			}
+		case <-reviews:
+			review(nil)
 		case <-timeUp:
 			stopSending()
 		case <-interrupted:
 			stopSending()
 			interrupted, graceOver = nil, time.After(interruptGrace)
 		case <-graceOver:
-			giveUp(fmt.Errorf("still unanswered %v after the interruption", interruptGrace))
+			review(fmt.Errorf("still unanswered %v after the interruption", interruptGrace))
 		}
 	}
 }

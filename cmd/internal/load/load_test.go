@@ -51,7 +51,6 @@ func runUntil(t *testing.T, requests int64, config Config, fault netcaltest.Faul
 
 func framed(payload string) []byte { return fmt.Appendf(nil, "%d\r\n%s\r\n", len(payload), payload) }
 
-// shapes take each way of writing: by the reader, by the writer, and paced.
 var shapes = map[string]Config{
 	"shallow": {Conns: 3, Depth: 4},
 	"deep":    {Conns: 3, Depth: 3 * scriptLength},
@@ -116,7 +115,7 @@ func TestALostConnectionFailsTheRun(t *testing.T) {
 
 func TestReconnectingLosesNothing(t *testing.T) {
 	for name, config := range shapes {
-		config.Reconnect, config.Depth = true, min(config.Depth, 2*directDepth)
+		config.Reconnect, config.Depth = true, min(config.Depth, 512)
 		if report, _ := runUntil(t, 1000, config, hangUpAt50); report.Err() != nil || report.Reconnects < 10 {
 			t.Errorf("%s: %+v: %v", name, report.Counts, report.Err())
 		}
@@ -175,7 +174,8 @@ func TestPacedLatencyCountsFromTheDueTime(t *testing.T) {
 	w := newWindow(&run{Config: Config{Conns: 2, Depth: 1, Rate: 100, Duration: time.Second}}, 1)
 	var got []time.Duration
 	for _, exchange := range [][2]time.Duration{{10 * ms, 200 * ms}, {200 * ms, 201 * ms}, {201 * ms, 202 * ms}} {
-		w.issue(exchange[0], scriptLength)
+		for w.issue(exchange[0]) {
+		}
 		if w.inFlight() != 1 {
 			t.Fatalf("%d requests in flight at depth 1", w.inFlight())
 		}

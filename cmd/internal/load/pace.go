@@ -26,13 +26,13 @@ func (r *run) dueBy(now time.Duration) int64 {
 // minTick keeps a fast run from spending its time on waking up. It is the most that pacing adds to a latency.
 const minTick = 50 * time.Microsecond
 
-// pace wakes each connection's writer when it has a request due, until all are due or the alarm is closed.
-func (r *run) pace(alarm *alarm, connections []*connection) {
-	conns := int64(len(connections))
+// pace has each connection send when it has a request due, until all are due or the alarm is closed.
+func (r *run) pace(alarm *alarm) {
+	conns := int64(r.Conns)
 	for woken := int64(0); ; {
 		due := r.dueBy(r.now())
 		for n := max(woken, due-conns); n < due; n++ {
-			connections[n%conns].wakeWriter()
+			r.connections[n%conns].send()
 		}
 		woken = due
 		if woken == r.dueBy(r.Duration) || alarm.sleep(max(r.dueTime(woken)-r.now(), minTick)) != nil {

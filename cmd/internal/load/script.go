@@ -10,14 +10,12 @@ import (
 // scriptLength is long enough that a misplaced reply shows, and short enough to stay in a core's cache.
 const scriptLength = 2048
 
-// A script is a cycle of requests and their right replies, encoded ahead of the run. Sending is then a write of a
-// slice, and checking a comparison of bytes. It never changes, so every goroutine may read it.
+// A script is a cycle of requests and their right replies, encoded ahead of the run. Sending is then a copy,
+// and checking a comparison of bytes. It never changes, so every goroutine may read it.
 type script struct {
-	requests [scriptLength]netcal.Request
-	replies  [scriptLength]netcal.Reply
-	// The frames of the requests go twice round the cycle, so that any stretch of it is one slice.
-	frames      []byte
-	frameStarts [2*scriptLength + 1]int32
+	requests    [scriptLength]netcal.Request
+	replies     [scriptLength]netcal.Reply
+	frames      [scriptLength][]byte
 	replyFrames [scriptLength]string
 }
 
@@ -34,10 +32,7 @@ func newScript() *script {
 		payload := fmt.Sprintf(`{"code":%d,"desc":%q,"result":%d}`+"\n", reply.Code, reply.Desc, reply.Result)
 		s.requests[i], s.replies[i] = request, reply
 		s.replyFrames[i] = fmt.Sprintf("%d\r\n%s\r\n", len(payload), payload)
-	}
-	for i := range 2 * scriptLength {
-		s.frames = s.requests[i%scriptLength].AppendFrame(s.frames)
-		s.frameStarts[i+1] = int32(len(s.frames))
+		s.frames[i] = request.AppendFrame(nil)
 	}
 	return s
 }
@@ -64,12 +59,6 @@ func rightReply(r netcal.Request) netcal.Reply {
 	return reply
 }
 
-// stretch is the frames of count requests from a place in the cycle, where count is at most scriptLength.
-func (s *script) stretch(place, count int64) []byte {
-	place %= scriptLength
-	return s.frames[s.frameStarts[place]:s.frameStarts[place+count]]
-}
-
 // A verdict is what a reply turned out to be.
 type verdict uint8
 
@@ -79,23 +68,21 @@ const (
 	wrong
 )
 
-// check judges the reply at the start of data against the request at a place in the cycle, and explains a wrong one.
-// The size is 0 if more must arrive first or, with an error, if data is no reply at all.
-func (s *script) check(place int64, data []byte) (v verdict, size int, why error) {
-	place %= scriptLength
-	if want := s.replyFrames[place]; len(data) >= len(want) && string(data[:len(want)]) == want {
-		return right, len(want), nil
+// check judges a reply's frame against the request at a place in the cycle, and explains a wrong one.
+func (s *script) check(place int64, frame []byte) (verdict, error) {
+	if string(frame) == s.replyFrames[place] {
+		return right, nil
 	}
-	got, size, err := netcal.DecodeReply(data)
+	got, _, err := netcal.DecodeReply(frame)
 	request, want := s.requests[place], s.replies[place]
 	switch {
-	case size == 0:
-		return wrong, 0, err
+	case err != nil:
+		return wrong, err
 	case got.Code == want.Code && got.Result == want.Result:
-		return right, size, nil
+		return right, nil
 	case got.Code == netcal.Busy:
-		return busy, size, nil
+		return busy, nil
 	}
-	return wrong, size, fmt.Errorf("%d %c %d gave result %d and code %d (%s), not result %d and code %d",
+	return wrong, fmt.Errorf("%d %c %d gave result %d and code %d (%s), not result %d and code %d",
 		request.X, request.Op, request.Y, got.Result, got.Code, got.Desc, want.Result, want.Code)
 }

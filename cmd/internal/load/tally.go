@@ -15,8 +15,8 @@ func newHistogram() *hdrhistogram.Histogram {
 	return hdrhistogram.New(1, int64(longestLatency), significantDigits)
 }
 
-// A tally counts for a share of the connections. There is one for each CPU, since a histogram for each connection
-// would take gigabytes. Its methods need the lock held.
+// A tally counts for a share of the connections. There is one for each reactor, since a histogram for each
+// connection would take gigabytes. Its methods need the lock held, which also guards its connections.
 type tally struct {
 	mu sync.Mutex
 	Counts

@@ -1,9 +1,13 @@
 package load
 
 import (
+	"cmp"
 	"math"
 	"time"
 )
+
+// maxInFlight is about what a connection's socket buffers hold. More would only queue in our own memory.
+const maxInFlight = 1 << 16
 
 // A window is one connection's place in the run: which requests may go, which are in flight, and since when.
 // Requests are numbered from 0 on each connection. It does no I/O and reads no clock.
@@ -19,13 +23,13 @@ type window struct {
 func newWindow(r *run, index int) window {
 	w := window{run: r, index: int64(index)}
 	if r.Rate == 0 {
-		w.issuedAt = make([]time.Duration, r.Depth)
+		w.issuedAt = make([]time.Duration, min(r.Depth, maxInFlight))
 	}
 	return w
 }
 
 // place is where a request is in the script. Connections start apart, so a reply to the wrong one shows.
-func (w *window) place(request int64) int64 { return w.index*61 + request }
+func (w *window) place(request int64) int64 { return (w.index*61 + request) % scriptLength }
 
 // dueBy counts the connection's requests that are due by a time.
 func (w *window) dueBy(now time.Duration) int64 {
@@ -36,30 +40,20 @@ func (w *window) dueBy(now time.Duration) int64 {
 	return (w.run.dueBy(now) + conns - 1 - w.index) / conns
 }
 
-// issue puts in flight the requests that are due and have room, at most limit of them.
-func (w *window) issue(now time.Duration, limit int64) {
-	if w.run.stopped.Load() {
-		return
-	}
-	count := min(w.dueBy(now)-w.issued, limit)
-	if w.run.Depth > 0 {
-		count = min(count, int64(w.run.Depth)-w.inFlight())
-	}
-	if count <= 0 {
-		return
+// issue puts the next request in flight, if it is due and has room.
+func (w *window) issue(now time.Duration) bool {
+	room := int64(min(cmp.Or(w.run.Depth, maxInFlight), maxInFlight))
+	if w.inFlight() == room || w.run.stopped.Load() || w.issued >= w.dueBy(now) {
+		return false
 	}
 	if w.inFlight() == 0 {
 		w.waitingSince = now
 	}
-	if ring := w.issuedAt; ring != nil {
-		for at, n := int(w.issued%int64(len(ring))), count; n > 0; n-- {
-			ring[at] = now
-			if at++; at == len(ring) {
-				at = 0
-			}
-		}
+	if w.issuedAt != nil {
+		w.issuedAt[w.issued%room] = now
 	}
-	w.issued += count
+	w.issued++
+	return true
 }
 
 // answer takes the oldest request out of flight, and returns its latency.
@@ -79,10 +73,7 @@ func (w *window) finished() bool {
 	return w.inFlight() == 0 && (w.run.stopped.Load() || w.issued == w.dueBy(w.run.Duration))
 }
 
-// deadline is when to give up, unless a reply comes first or nothing is in flight by then.
-func (w *window) deadline(now time.Duration) time.Duration {
-	if w.inFlight() == 0 {
-		return now + w.run.Timeout
-	}
-	return w.waitingSince + w.run.Timeout
+// overdue says that a reply has been awaited for longer than the timeout.
+func (w *window) overdue(now time.Duration) bool {
+	return w.inFlight() > 0 && now-w.waitingSince >= w.run.Timeout
 }
