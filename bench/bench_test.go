@@ -37,7 +37,9 @@ func TestEveryServerAnswersCorrectly(t *testing.T) {
 	runner := harness.Runner{
 		Bin: t.TempDir(), Out: t.TempDir(), Rounds: 1, Duration: 20 * time.Millisecond, Progress: io.Discard,
 	}
-	for _, choice := range [][2]string{{"pipelined", "*"}, {"bulk,churn,blocking,tls,backend-*-pinned,client", ""}} {
+	for _, choice := range [][2]string{
+		{"pipelined", "*"}, {"bulk,churn,blocking,tls", ""}, {"backend-*-pinned,client,proxy-pipelined,relay", ""},
+	} {
 		jobs, err := harness.Select(suites(), choice[0], choice[1])
 		if err != nil {
 			t.Fatal(err)

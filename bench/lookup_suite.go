@@ -16,11 +16,12 @@ func lookupSuite() harness.Suite {
 	workloads := func(name, about string, backend harness.Backend, servers string) []harness.Workload {
 		return pinnedAndShared(lookupWorkload(name, "The handler "+about+".", backend, servers, script))
 	}
-	client := lookupWorkload("client", "The handler makes one Redis GET, through a client that pipelines or go-redis.",
-		redisBackend, "hsha-rueidis net-rueidis net-go-redis", script)
+	client := lookupWorkload("client", "The handler makes one Redis GET, through hsha.Client or a peer.",
+		redisBackend, "hsha-client net-rueidis net-go-redis", script)
 	client.Levels, client.Pinned, client.Metrics = []int{8, 64, 256}, true, byCPU
 	return harness.Suite{
 		Servers: []harness.Server{
+			lookupServer("hsha", "client"),
 			lookupServer("hsha", "go-redis"), lookupServer("net", "go-redis"),
 			lookupServer("hsha", "rueidis"), lookupServer("net", "rueidis"),
 			lookupServer("hsha", "pgx"), lookupServer("net", "pgx"),

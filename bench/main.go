@@ -25,6 +25,8 @@ func suites() []harness.Suite {
 		httpSuite(),
 		lookupSuite(),
 		webLookupSuite(),
+		proxySuite(),
+		relaySuite(),
 	}
 }
 

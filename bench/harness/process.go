@@ -54,7 +54,7 @@ func (r *Runner) start(ctx context.Context, workload Workload, server Server, le
 	if r.Profile && server.Installed == nil {
 		p.profile = filepath.Join(r.Out, trialName(workload.Name, level)+"-"+server.Name+".pprof")
 	}
-	line, err := r.commandLine(workload, server, p)
+	line, err := r.commandLine(workload, server, p, addresses[1].Port())
 	if err != nil {
 		return nil, err
 	}
@@ -66,12 +66,13 @@ func (r *Runner) start(ctx context.Context, workload Workload, server Server, le
 	return p, p.launch(cmd, where)
 }
 
-func (r *Runner) commandLine(workload Workload, server Server, p *process) ([]string, error) {
+func (r *Runner) commandLine(workload Workload, server Server, p *process, sparePort uint16) ([]string, error) {
 	if installed := server.Installed; installed != nil {
 		config := filepath.Join(r.Bin, server.Name+".conf")
 		line := []string{installed.Program}
+		fill := strings.NewReplacer("{config}", config, "{port}", fmt.Sprint(sparePort))
 		for _, arg := range server.Args {
-			line = append(line, strings.ReplaceAll(arg, "{config}", config))
+			line = append(line, fill.Replace(arg))
 		}
 		return line, os.WriteFile(config, []byte(installed.Config(p.address.String(), r.backends)), 0o644)
 	}

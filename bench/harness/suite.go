@@ -37,7 +37,8 @@ type Server struct {
 // Installed is a server that we do not build, and that is set up by a file.
 type Installed struct {
 	Program string
-	// Config returns the file's text. In the server's Args, "{config}" stands for its path.
+	// Config returns the file's text. In the server's Args, "{config}" stands for its path, and "{port}" for
+	// a spare port.
 	Config func(listen string, backends []string) string
 }
 

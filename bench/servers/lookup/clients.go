@@ -13,6 +13,7 @@ import (
 
 	"github.com/hsha-go/hsha"
 	"github.com/hsha-go/hsha/bench/servers/wire"
+	"github.com/hsha-go/hsha/examples/resp"
 )
 
 const (
@@ -24,7 +25,23 @@ const (
 
 // clients make handlers that append the value of the key in the request.
 var clients = map[string]func(address string) (hsha.Handler, error){
-	"go-redis": viaGoRedis, "rueidis": viaRueidis, "pgx": viaPgx, "http-client": viaHTTP,
+	"client": viaClient, "go-redis": viaGoRedis, "rueidis": viaRueidis, "pgx": viaPgx, "http-client": viaHTTP,
+}
+
+func viaClient(address string) (hsha.Handler, error) {
+	client, get := &hsha.Client{Address: address, Codec: resp.Answers{}}, []byte("GET")
+	return func(ctx context.Context, _ *hsha.Conn, key, reply []byte) ([]byte, error) {
+		command := resp.AppendArray(reply, get, key)
+		answer, err := client.Call(ctx, command, command[len(command):])
+		if err != nil {
+			return nil, err
+		}
+		value, ok := resp.String(answer)
+		if !ok {
+			return nil, fmt.Errorf("GET gave %q", answer)
+		}
+		return append(reply, value...), nil
+	}, nil
 }
 
 func viaGoRedis(address string) (hsha.Handler, error) {

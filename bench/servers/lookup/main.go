@@ -23,7 +23,7 @@ func main() {
 	flag.StringVar(&s.Address, "listen", "127.0.0.1:8888", "address")
 	backend := flag.String("backend", "", "the back end's address")
 	engine := flag.String("on", "hsha", "hsha or net, with framed keys; httpd or nethttp, with the key as the path")
-	client := flag.String("via", "go-redis", "go-redis, rueidis, pgx or http-client")
+	client := flag.String("via", "go-redis", "client (hsha.Client), go-redis, rueidis, pgx or http-client")
 	profile.Flag()
 	flag.Parse()
 
