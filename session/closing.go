@@ -3,6 +3,7 @@ package session
 import (
 	"cmp"
 	"errors"
+	"net"
 	"time"
 )
 
@@ -97,6 +98,7 @@ func (s *Session) Close(cause error, now Time) {
 	case Open:
 		if s.env.OneWay && !in.eof {
 			in.eof, in.cut = true, true
+			s.work.deferrals.watchExpiry(now)
 		}
 		if s.advance(Finishing, cause); !in.undecoded {
 			s.decode(in.bytes(), now)
@@ -121,6 +123,7 @@ func (s *Session) LosePeer(cause error) {
 	w := s.busy()
 	w.output.discarding, w.ending.cause, w.writing = true, cmp.Or(w.ending.cause, cause), writeClock{}
 	w.output.settle(false, false)
+	w.deferrals.watchExpiry(s.active) // its end of input may lie behind requests that are paused
 }
 
 // Abort closes now, and drops the requests and replies that the session holds.
@@ -130,11 +133,11 @@ func (s *Session) Abort(cause error) {
 	}
 	w := s.busy()
 	undelivered := w.writing.watching && w.writing.queued > 0
-	gaveUp := errors.Is(cause, ErrWriteTimeout) || errors.Is(cause, ErrMemoryLimit)
+	gaveUp := errors.Is(cause, ErrWriteTimeout) || errors.Is(cause, ErrMemoryLimit) || isTimeout(cause)
 	if s.phase != Lingering && errors.Is(w.ending.cause, ErrServerClosed) || gaveUp {
 		w.ending.cause = cause
 	}
-	w.ending.dropped = w.output.head != nil || !w.queue.empty() || undelivered && gaveUp
+	w.ending.dropped = w.output.head != nil || !w.queue.empty() || w.input.undecoded || undelivered && gaveUp
 	if s.env.HalfOpen && s.phase < Lingering || errors.Is(cause, ErrPartnerFailed) {
 		w.ending.dropped = true // nothing else tells the peer of a tunnel that its stream was cut
 	}
@@ -144,6 +147,12 @@ func (s *Session) Abort(cause error) {
 		w.output.discard(w.output.head)
 	}
 	s.close()
+}
+
+// isTimeout is true of the error with which the kernel gives up on a peer.
+func isTimeout(err error) bool {
+	timeout, ok := errors.AsType[net.Error](err)
+	return ok && timeout.Timeout()
 }
 
 func (s *Session) close() {

@@ -1,6 +1,8 @@
 package session
 
 import (
+	"errors"
+	"syscall"
 	"testing"
 	"time"
 
@@ -9,16 +11,34 @@ import (
 	"github.com/hsha-go/hsha/internal/memory"
 )
 
+func plainEnv() *Env {
+	return &Env{
+		Config: Config{
+			Codec: codec.Lines(), MaxFrame: 100, MaxPending: 1 << 20, Parallel: 1,
+			MaxQueueWait: Never, RequestTimeout: Never, IdleTimeout: Never, ReadTimeout: Never, WriteTimeout: Never,
+		},
+		Account: &memory.Account{Budget: memory.NewBudget(1 << 20)}, Guard: new(guard.Guard),
+	}
+}
+
+func TestALingerThatTheKernelGivesUpOnHasDroppedItsOutput(t *testing.T) {
+	var s Session
+	s.Init(plainEnv(), 1, Never)
+	s.Open(1)
+	s.Stop(2, 0)
+	s.Tick(time.Second, Queues{Undelivered: 100})
+	s.Settle(time.Second, false, 1)
+	s.Tick(time.Minute, Queues{Undelivered: 100})
+	s.Abort(syscall.ETIMEDOUT)
+	if ending := s.Ending(); !ending.Dropped || !errors.Is(ending.Cause, syscall.ETIMEDOUT) {
+		t.Errorf("got %+v", ending)
+	}
+}
+
 func TestAStopReadsANewConnectionsRequestHoweverLateItLooks(t *testing.T) {
 	for _, handshake := range []bool{false, true} {
 		var s Session
-		s.Init(&Env{
-			Config: Config{
-				Codec: codec.Lines(), MaxFrame: 100, MaxPending: 1 << 20, Parallel: 1,
-				MaxQueueWait: Never, RequestTimeout: Never, IdleTimeout: Never, ReadTimeout: Never, WriteTimeout: Never,
-			},
-			Account: &memory.Account{Budget: memory.NewBudget(1 << 20)}, Guard: new(guard.Guard),
-		}, 1, Never)
+		s.Init(plainEnv(), 1, Never)
 		if s.Stop(2, 0); handshake {
 			s.Withhold(0, 3)
 		}

@@ -41,7 +41,8 @@ func CloseName(index int) string {
 // gaveUpOn reports whether the server dropped something because of the peer's pace.
 func gaveUpOn(ending session.Ending) bool {
 	return ending.Dropped && (errors.Is(ending.Cause, session.ErrMemoryLimit) ||
-		errors.Is(ending.Cause, session.ErrSlowReceiver) || errors.Is(ending.Cause, session.ErrWriteTimeout))
+		errors.Is(ending.Cause, session.ErrSlowReceiver) || errors.Is(ending.Cause, session.ErrWriteTimeout) ||
+		errors.Is(ending.Cause, syscall.ETIMEDOUT))
 }
 
 func classify(cause error) int {
