@@ -56,7 +56,10 @@ func (s *Session) inputDeadline() Time {
 }
 
 func (s *Session) beatDeadline() Time {
-	if beat := s.beat(); beat != nil && s.phase == Open && (s.work == nil || !s.work.reading.paused) {
+	// Input that we have yet to decode may hold the beat.
+	w := s.work
+	behind := w != nil && (w.reading.paused || w.input.undecoded && w.input.kept != nil)
+	if beat := s.beat(); beat != nil && s.phase == Open && !behind {
 		return beat.due
 	}
 	return Never
