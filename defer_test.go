@@ -156,7 +156,11 @@ func TestDeferredRepliesPastTheBudgetCloseTheirPeer(t *testing.T) {
 	f := newFixture(t, model{})
 	deferred := deferLater(f)
 	startWithSmallBudget(f)
-	f.dial().send(strings.Repeat("later x\n", 1000))
+	c := f.dial()
+	c.send("later small\n")
+	receive(t, deferred).Done([]byte("small"), nil)
+	c.expect("small")
+	c.send(strings.Repeat("later x\n", 1000))
 	eventually(t, "all are deferred", func() bool { return len(deferred) == 1000 })
 	for range 1000 {
 		receive(t, deferred).Done(make([]byte, 64<<10), nil)

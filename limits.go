@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hsha-go/hsha/internal/machine"
+	"github.com/hsha-go/hsha/internal/memory"
 )
 
 // Off turns off the limit that it is assigned to.
@@ -46,15 +47,13 @@ type Limits struct {
 const (
 	defaultTimeout  = 30 * time.Second
 	framesPerMemory = 4
-	// These leave each idle connection, with its socket, room in a container beside the budget.
-	connMemory    = 16 << 10
-	tlsConnMemory = 48 << 10
+	tlsConnMemory   = memory.TLSConnCost
 )
 
 // Resolved returns the limits with each zero field replaced by its default on this machine,
 // or an error that names a field whose value cannot work.
 func (l Limits) Resolved() (Limits, error) {
-	l.MaxConns = cmp.Or(l.MaxConns, defaultMaxConns(connMemory))
+	l.MaxConns = cmp.Or(l.MaxConns, defaultMaxConns(memory.ConnCost))
 	l.MaxConnsPerIP = cmp.Or(l.MaxConnsPerIP, Off)
 	l.MaxFrame = cmp.Or(l.MaxFrame, 1<<20)
 	l.MaxPending = cmp.Or(l.MaxPending, 1<<20)
@@ -89,8 +88,6 @@ func (l Limits) check() error {
 	return nil
 }
 
-// defaultMaxConns leaves descriptors for listeners, logs and whatever the handlers open.
-func defaultMaxConns(each int) int {
-	descriptors := machine.DescriptorLimit()
-	return max(min(descriptors-min(descriptors/4, 256), machine.MemoryLimit()/each), 1)
+func defaultMaxConns(cost int) int {
+	return max(min(machine.SpareDescriptors(), memory.ConnsIn(machine.MemoryLimit(), cost)), 1)
 }

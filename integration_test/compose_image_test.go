@@ -25,7 +25,7 @@ const (
 )
 
 // needDocker skips the test where there is no engine, unless HSHA_TEST_DOCKER forbids that.
-func needDocker(t *testing.T) {
+func needDocker(t testing.TB) {
 	t.Helper()
 	if os.Getenv("HSHA_TEST_DOCKER") == "skip" {
 		t.Skip("HSHA_TEST_DOCKER is skip")
@@ -35,7 +35,7 @@ func needDocker(t *testing.T) {
 	}
 }
 
-func skipUnlessRequired(t *testing.T, reason error) {
+func skipUnlessRequired(t testing.TB, reason error) {
 	t.Helper()
 	if os.Getenv("HSHA_TEST_DOCKER") == "require" {
 		t.Fatalf("HSHA_TEST_DOCKER is require, but %v", reason)

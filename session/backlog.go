@@ -19,7 +19,9 @@ const (
 	Flowing Flow = iota
 	// Held pushes wait behind an unfinished reply.
 	Held
-	// Stalled pushes have waited too long for either.
+	// Overdue pushes have been Held for so long that broadcasts wait for them no more.
+	Overdue
+	// Stalled pushes wait for a peer that makes none.
 	Stalled
 	// Ended says that the connection takes no more pushes.
 	Ended
@@ -43,6 +45,12 @@ func (b *Backlog) Bytes() int { return int(b.bytes.Load()) }
 
 // Flow is what the backlog waits for now.
 func (b *Backlog) Flow() Flow { return Flow(b.flow.Load()) }
+
+// Held reports whether the pushes wait behind an unfinished reply.
+func (f Flow) Held() bool { return f == Held || f == Overdue }
+
+// Awaited reports whether somebody may be waiting for Changed.
+func (b *Backlog) Awaited() bool { return b.waiters.Load() != nil }
 
 // Add counts one more holder of a framed message, which the caller then posts as a Pushed event.
 // The first holder is the caller, who has charged the message to the budget and ends with [Unshare].
@@ -96,14 +104,14 @@ func (b *Backlog) Change(to Flow) bool {
 	return false
 }
 
-// report is the session's view. Pushes that a sender has found held for too long stay Stalled until they move.
+// report is the session's view. Pushes that a sender has found held for too long stay Overdue until they move.
 func (b *Backlog) report(held, stalled bool) {
 	switch {
 	case stalled:
 		b.Change(Stalled)
 	case !held:
 		b.Change(Flowing)
-	case b.Flow() == Flowing:
+	case b.Flow() != Overdue:
 		b.Change(Held)
 	}
 }

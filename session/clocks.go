@@ -145,7 +145,10 @@ func (c *writeClock) deadline() Time {
 	return Never
 }
 
-func (c *writeClock) stalled(now Time) bool { return c.watching && c.queued > 0 && c.pace.Stalled(now) }
+// stalled wants a sample since the last write, which would have shown a peer that drains the kernel's queue.
+func (c *writeClock) stalled(now Time) bool {
+	return c.watching && (c.queued > 0 || c.blocked && c.queued == 0) && c.pace.Stalled(now)
+}
 
 type heartbeat struct {
 	interval time.Duration

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -11,19 +12,25 @@ import (
 const (
 	// deferredOverhead is charged for each deferred request, whose batch is kept too.
 	deferredOverhead = 256
-	// firstPromise is the size expected of a connection's deferred replies until one has been measured.
-	firstPromise = 4 << 10
+	// leastGuess is as far as borrowing lowers the size expected of replies that have not been measured. It is also
+	// all that the budget is charged for one, since most are small and some wait for hours.
+	leastGuess = 4 << 10
 	// widenAfter is how long a full window waits for a reply before it doubles: the replies may be waiting for later
-	// requests, as in a commit of a fixed size.
+	// requests, as in a commit of a fixed size. They may also just be slow, so the wait doubles too.
 	widenAfter = 500 * time.Millisecond
 )
 
 // deferrals is a session's deferred requests. They are let in by a window: each but the first is counted as the size
-// that their replies have had, since Done cannot be made to wait.
+// that their replies have had, since Done cannot be made to wait. Until one has been measured the window is two, and
+// what the budget lends.
 type deferrals struct {
 	open     []*Deferred
 	failed   fifo.Queue[failure] // open still, until a job answers them
-	promised int
+	promised int                 // of the window
+	charged  int                 // to the budget
+	borrowed int
+	bodyRead int       // charged for what a handler may have kept
+	widened  uint8     // times since the last reply
 	parked   *Deferred // whose handler waits for its turn to write
 	// These are 0 when not set.
 	widenDue, expiryDue Time
@@ -34,12 +41,7 @@ type failure struct {
 	err   error
 }
 
-func promiseOf(size memory.Estimate) int {
-	if size.Measured() {
-		return int(size)
-	}
-	return firstPromise
-}
+func promiseOf(size memory.Estimate) int { return cmp.Or(size.Size(), memory.UnknownReply) }
 
 func (ds *deferrals) add(d *Deferred) {
 	d.slot, d.adopted = int32(len(ds.open)), true
@@ -50,7 +52,7 @@ func (ds *deferrals) remove(d *Deferred) {
 	last := len(ds.open) - 1
 	ds.open[d.slot] = ds.open[last]
 	ds.open[d.slot].slot = d.slot
-	ds.open[last], ds.open, ds.widenDue = nil, ds.open[:last], 0
+	ds.open[last], ds.open, ds.widenDue, ds.widened = nil, ds.open[:last], 0, 0
 	if ds.parked == d {
 		ds.parked = nil
 	}
@@ -58,9 +60,58 @@ func (ds *deferrals) remove(d *Deferred) {
 
 // promise charges no more than fills the window: past that, nothing is let in either way.
 func (ds *deferrals) promise(size memory.Estimate, env *Env) {
-	promised := min(max(len(ds.open)-1, 0)*promiseOf(size), env.MaxPending)
-	env.Account.AddReplies(promised - ds.promised)
-	ds.promised = promised
+	counted := max(len(ds.open)-1, 0)
+	ds.promised = min(counted*promiseOf(size), env.MaxPending)
+	charge := ds.promised
+	if !size.Measured() {
+		charge = min(charge, counted*leastGuess)
+	}
+	env.Account.AddReplies(charge - ds.charged)
+	ds.charged = charge
+}
+
+// borrow widens a window that is filling with requests of unknown reply size, and reports whether the budget lent any.
+func (ds *deferrals) borrow(size *memory.Estimate, env *Env) bool {
+	if size.Measured() || ds.promised < env.MaxPending/2 {
+		return false
+	}
+	window, overdue := max(env.MaxPending/promiseOf(*size), 1), ds.widened > 1
+	more := env.MaxPending/leastGuess - window
+	if !overdue {
+		more = min(more, 3*window)
+	}
+	if more = env.Account.Budget.Borrow(more, overdue); more > 0 {
+		ds.borrowed, *size = ds.borrowed+more, memory.Guess(env.MaxPending/(window+more))
+		ds.promise(*size, env)
+	}
+	return more > 0
+}
+
+// giveBack returns a part of the loan for each request that ends, and the rest with the last.
+func (ds *deferrals) giveBack(size *memory.Estimate, env *Env) {
+	count := min(ds.borrowed, 1)
+	if len(ds.open) == 0 {
+		if count = ds.borrowed; !size.Measured() {
+			*size = 0
+		}
+	}
+	ds.borrowed -= count
+	env.Account.Budget.Return(count)
+}
+
+func (ds *deferrals) widen(size *memory.Estimate, env *Env) {
+	ds.widenDue, ds.widened = 0, min(ds.widened+1, 16)
+	if half := max(promiseOf(*size)/2, 1); size.Measured() {
+		*size = memory.Estimate(half)
+	} else if !ds.borrow(size, env) {
+		*size = memory.Guess(half)
+	}
+	ds.promise(*size, env)
+}
+
+func (ds *deferrals) setBodyRead(bytes int, env *Env) {
+	env.Account.AddReplies(bytes - ds.bodyRead)
+	ds.bodyRead = bytes
 }
 
 // handlerParked reports whether the running handler cannot go on before the earlier replies are out. A failure among
@@ -70,7 +121,7 @@ func (ds *deferrals) handlerParked() bool { return ds.parked != nil && !ds.parke
 // watchWindow is told when requests are held back.
 func (ds *deferrals) watchWindow(outputBytes int, now Time) {
 	if ds.widenDue == 0 && ds.promised > max(outputBytes, len(ds.open)) {
-		ds.widenDue = now + widenAfter
+		ds.widenDue = now + widenAfter<<ds.widened
 	}
 }
 
@@ -91,7 +142,8 @@ func (s *Session) adopt(d *Deferred, job *Job) {
 	w.queue.charge(deferredOverhead)
 	w.deferrals.add(d)
 	w.deferrals.promise(s.history.deferredSize, s.env)
-	if w.input.eof || s.phase == Closed {
+	w.deferrals.borrow(&s.history.deferredSize, s.env)
+	if w.input.eof || w.output.discarding || s.phase == Closed {
 		w.deferrals.watchExpiry(s.active)
 	}
 	if job.place.listed {
@@ -124,7 +176,11 @@ func (s *Session) streamed(d *Deferred, now Time) {
 	}
 	if body := d.body.Load(); body != nil {
 		had := body.ownDeadline
-		if w.queue.charge(-body.catchUp()); body == w.input.body {
+		read := body.catchUp()
+		if w.queue.charge(-read); body == w.input.body {
+			if !w.input.raw && s.env.Account.Budget.HasRoom(read) { // a guess must not keep small requests out
+				w.deferrals.setBodyRead(min(w.deferrals.bodyRead+read, memory.KeptBody), s.env)
+			}
 			if had != body.ownDeadline {
 				w.reading.frameDue = 0
 			}
@@ -162,10 +218,12 @@ func (s *Session) finishDeferred(event *Event, now Time) {
 func (s *Session) retire(d *Deferred) {
 	w := s.work
 	w.deferrals.remove(d)
+	w.deferrals.giveBack(&s.history.deferredSize, s.env)
 	w.deferrals.promise(s.history.deferredSize, s.env)
 	w.queue.charge(-deferredOverhead)
 	if body := d.body.Load(); body != nil {
 		w.queue.charge(-body.abandon())
+		w.deferrals.setBodyRead(0, s.env)
 	}
 	w.queue.release(d.batch)
 	w.output.finish(&d.place)
@@ -175,8 +233,7 @@ func (s *Session) retire(d *Deferred) {
 func (s *Session) tickDeferrals(now Time) {
 	ds := &s.work.deferrals
 	if now >= orNever(ds.widenDue) {
-		ds.widenDue, s.history.deferredSize = 0, memory.Estimate(max(promiseOf(s.history.deferredSize)/2, 1))
-		ds.promise(s.history.deferredSize, s.env)
+		ds.widen(&s.history.deferredSize, s.env)
 	}
 	if now < orNever(ds.expiryDue) {
 		return

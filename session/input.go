@@ -137,7 +137,7 @@ func (in *input) room(share int) (int, memory.Want) {
 	if share == memory.Unlimited {
 		return readSize(in.env, partial), memory.WantNothing
 	}
-	if in.bodyStarves() {
+	if in.bodyStarves() && in.body.awaited {
 		share = max(share, bodyShare)
 	}
 	if in.grant.Overdraft && in.body != nil {

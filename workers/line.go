@@ -9,10 +9,11 @@ import (
 // A line is the tasks that wait for a worker, in the order submitted. One whose reply the budget has no room for
 // steps aside, so that those with smaller replies go on.
 type line struct {
-	budget *memory.Budget
-	ready  fifo.Queue[Task]
-	held   fifo.Queue[Task]
-	forced bool // the first ready task starts whatever the budget says
+	budget  *memory.Budget
+	ready   fifo.Queue[Task]
+	held    fifo.Queue[Task]
+	forced  bool // the first ready task starts whatever the budget says
+	reserve memory.Reserve
 	// replySize stands in for that of a connection that has had no reply yet.
 	replySize memory.Estimate
 }
@@ -23,9 +24,13 @@ func (l *line) expected(t Task) int {
 		return 0
 	}
 	if t.Job.Expected.Measured() {
-		return int(t.Job.Expected)
+		return t.Job.Expected.Size()
 	}
-	return min(int(l.replySize), l.budget.Limit()/256)
+	guess := min(l.replySize.Size(), l.budget.Limit()/256)
+	if l.budget.Tight() && l.budget.PeersCanHelp() { // it may be one more stream, which no job's reply size shows
+		return max(guess, memory.HandlerCost+memory.KernelCost)
+	}
+	return guess
 }
 
 func (l *line) mayRun(t Task) bool {
@@ -38,7 +43,8 @@ func (l *line) front() *fifo.Queue[Task] {
 		return &l.held
 	}
 	for l.ready.Len() > 0 {
-		if l.forced || l.mayRun(l.ready.At(0)) {
+		t := l.ready.At(0)
+		if l.forced || l.mayRun(t) || !t.Job.Expected.Measured() && l.reserve.Admits(l.budget, t.Job.Arrived) {
 			return &l.ready
 		}
 		if l.held.Push(l.ready.Pop()); l.held.Len() == 1 {
@@ -59,12 +65,15 @@ func (l *line) reconsider() {
 		l.ready.Push(l.held.Pop())
 		l.forced = true
 	}
+	// Among the ready, those of unknown size pass for newcomers, so only one goes there. The rest leave in their turn.
+	unknown := false
 	l.held.Keep(func(t Task) bool {
-		if l.mayRun(t) {
-			l.ready.Push(t)
-			return false
+		if !l.mayRun(t) || unknown && !t.Job.Expected.Measured() {
+			return true
 		}
-		return true
+		unknown = unknown || !t.Job.Expected.Measured()
+		l.ready.Push(t)
+		return false
 	})
 }
 

@@ -86,11 +86,13 @@ func (c *Conn) SendContext(ctx context.Context, message []byte) error {
 			return err
 		}
 		changed, flow := c.backlog.Changed(c.lagLimit()), c.backlog.Flow()
-		// The reply that the pushes wait for may be waiting for this very handler.
-		if fromHandler && flow == session.Held {
-			if c.backlog.Bytes() < c.endpoint.Load().Pool.budget.Limit()/4 {
+		// The reply that the pushes wait for may be waiting for this very handler. So they pile up while there is room,
+		// and after that the handler that could close a circle of waiting fails.
+		if fromHandler && flow.Held() {
+			if c.mayPileUp() {
 				break
-			} else if sender == c {
+			}
+			if sender.backlog.Flow().Held() && sender.backlog.Awaited() {
 				return errPushesHeld
 			}
 		}
@@ -103,6 +105,11 @@ func (c *Conn) SendContext(ctx context.Context, message []byte) error {
 		}
 	}
 	return c.push(message, memory.Unlimited)
+}
+
+func (c *Conn) mayPileUp() bool {
+	budget, bytes := c.endpoint.Load().Pool.budget, c.backlog.Bytes()
+	return bytes < c.pushLimit() || bytes < budget.Limit()/4 && budget.HasRoom(0)
 }
 
 // prepareToWait returns the connection of the request that ctx belongs to, if any, and whether its handler still runs.
@@ -134,7 +141,7 @@ func (a *Audience) Release() {
 type Laggards []*Conn
 
 // Broadcast frames a message once for each protocol and reactor among its receivers, and fails only if it cannot.
-// A receiver's trouble is its own. If paced, no receiver that makes progress is closed, and those that lag are returned.
+// A receiver's trouble is its own. If paced, no receiver that makes progress is closed, and laggards are returned.
 func Broadcast(message []byte, to iter.Seq[*Conn], paced bool) (laggards Laggards, err error) {
 	var gathered []*Audience
 	defer func() { post(gathered) }()
@@ -146,8 +153,9 @@ func Broadcast(message []byte, to iter.Seq[*Conn], paced bool) (laggards Laggard
 			}
 		}
 		limit := c.pushLimit()
-		if paced && c.backlog.Flow() < session.Stalled && c.backlog.Bytes() >= c.lagLimit() {
-			limit, laggards = memory.Unlimited, append(laggards, c)
+		if paced && c.backlog.Flow() < session.Overdue && c.backlog.Bytes() >= c.lagLimit() {
+			// Each source adds one message and waits, so only sources that come and go can reach this.
+			limit, laggards = max(limit, a.endpoint.Pool.budget.Limit()/2), append(laggards, c)
 		}
 		if c.admit(a.message, limit) == nil && a.message != nil {
 			a.Conns = append(a.Conns, c)
@@ -200,7 +208,7 @@ func (l Laggards) Await(ctx context.Context) error {
 	for _, c := range l {
 		for err == nil && (c != sender || !fromHandler) {
 			changed, flow := c.backlog.Changed(c.lagLimit()), c.backlog.Flow()
-			if flow >= session.Stalled || c.backlog.Bytes() < c.lagLimit() {
+			if flow >= session.Overdue || c.backlog.Bytes() < c.lagLimit() {
 				break
 			}
 			var overdue <-chan time.Time
@@ -210,7 +218,7 @@ func (l Laggards) Await(ctx context.Context) error {
 			select {
 			case <-changed:
 			case <-overdue:
-				c.backlog.Change(session.Stalled)
+				c.backlog.Change(session.Overdue)
 			case <-ctx.Done():
 				err = ctx.Err()
 			}

@@ -115,7 +115,7 @@ func (s *settings) defineListening() {
 
 func (s *settings) defineModel() {
 	s.sections = append(s.sections, section{title: "Model"})
-	s.define("workers", strconv.Itoa(s.workers), "run at most `N` handlers at once in each process",
+	s.define("workers", strconv.Itoa(s.workers)+"; no limit for http", "run at most `N` handlers at once in each process",
 		into(&s.workers, between(1, maxWorkers)))
 	s.flags.BoolVar(&s.inline, "inline", false, "use no pool: handlers run on the reactor")
 	s.place("inline", "")
@@ -134,23 +134,26 @@ func (s *settings) defineModel() {
 func (s *settings) defineLimits() {
 	s.sections = append(s.sections, section{title: "Limits (0 turns one off)"})
 	l := &s.limits
-	s.define("max-conns", "the descriptor limit, less a reserve", "past `N` connections, new ones wait in the backlog",
-		limit(&l.MaxConns, between(0, math.MaxInt32)))
+	s.define("max-conns", "what the descriptor limit and the cgroup's memory allow",
+		"past `N` connections, new ones wait in the backlog", limit(&l.MaxConns, between(0, math.MaxInt32)))
+	s.define("max-conns-per-ip", "", "close what exceeds `N` connections to a process from one address or IPv6 /64",
+		limit(&l.MaxConnsPerIP, between(0, math.MaxInt32)))
 	s.define("max-frame", "1MiB", "refuse a request whose payload is larger than this `size`",
 		limit(&l.MaxFrame, parseSize))
 	s.define("max-pending", "1MiB", "pause reading a connection that holds this `size` of requests and replies",
 		limit(&l.MaxPending, parseSize))
 	s.define("max-memory", "256MiB, or a quarter of the cgroup's limit if less",
-		"the `size` of all buffered bytes; at least 4 times -max-frame", limit(&l.MaxMemory, parseSize))
+		"the `size` of all that peers make it hold; at least 4 times -max-frame", limit(&l.MaxMemory, parseSize))
 	s.define("max-queue-wait", "", `answer "busy" to a request that waited this `+"`duration`"+" for a worker",
 		limit(&l.MaxQueueWait, parseDuration))
 	s.define("idle-timeout", "off; 2m for http", "close a connection with no bytes and no job for this `duration`",
 		limit(&l.IdleTimeout, parseDuration))
-	s.define("read-timeout", "30s; off for syslog", "the `duration` allowed from a frame's first byte to its last",
+	s.define("read-timeout", "30s; 2m for http; off for syslog",
+		"the `duration` allowed from a frame's first byte to its last; each KiB adds a second",
 		limit(&l.ReadTimeout, parseDuration))
-	s.define("write-timeout", "5m", "close a connection that takes none of its output for this `duration`",
-		limit(&l.WriteTimeout, parseDuration))
-	s.define("request-timeout", "30s", "end a handler's context after this `duration`",
+	s.define("write-timeout", "5m; 2m for http",
+		"close a connection that takes none of its output for this `duration`", limit(&l.WriteTimeout, parseDuration))
+	s.define("request-timeout", "30s; off for http and syslog", "end a handler's context after this `duration`",
 		limit(&l.RequestTimeout, parseDuration))
 }
 

@@ -6,6 +6,8 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/hsha-go/hsha"
+	"github.com/hsha-go/hsha/internal/machine"
+	"github.com/hsha-go/hsha/internal/memory"
 )
 
 const framesPerMemory = 4 // as hsha.Limits demands
@@ -20,6 +22,18 @@ func (p portion) take(whole int) int {
 	return whole / p.of
 }
 
+// connsIn is the default of -max-conns for one process. Each has descriptors of its own, but they share the container.
+func (s *settings) connsIn(container int, process portion, filePerConn bool) int {
+	descriptors, cost := machine.SpareDescriptors(), memory.ConnCost
+	if s.tls.Cert != "" {
+		cost = memory.TLSConnCost
+	}
+	if filePerConn {
+		descriptors /= 2
+	}
+	return max(min(descriptors, memory.ConnsIn(process.take(container), cost)), 1)
+}
+
 // share gives the limits of one process. With filePerConn, each connection may hold a second descriptor.
 func (s *settings) share(process portion, filePerConn bool) (hsha.Limits, error) {
 	// The defaults are read apart from the given values, so that a conflict is reported in terms of flags.
@@ -32,8 +46,8 @@ func (s *settings) share(process portion, filePerConn bool) (hsha.Limits, error)
 		each = fmt.Sprintf(" for each of %s %d", s.named("processes"), process.of)
 	}
 
-	if limits.MaxConns == 0 && filePerConn {
-		limits.MaxConns = max(defaults.MaxConns/2, 1) // each process has descriptors of its own
+	if limits.MaxConns == 0 {
+		limits.MaxConns = s.connsIn(machine.MemoryLimit(), process, filePerConn)
 	} else if limits.MaxConns > 0 {
 		if limits.MaxConns = process.take(limits.MaxConns); limits.MaxConns == 0 {
 			return limits, fmt.Errorf("%s must be at least 1%s", s.named("max-conns"), each)

@@ -18,11 +18,15 @@ type Buffer struct {
 	pinned  atomic.Bool
 }
 
-// Sizes run 64, 96, 128, 192 and so on, to 2 MiB. Larger buffers are left to the collector.
+// Sizes run from 64 bytes to 2 MiB, in eight steps to each doubling, so a power of two with its framing wastes an
+// eighth. Larger buffers are left to the collector.
 const (
 	smallestBits = 6
-	largest      = 2 << 20
-	classes      = 31
+	largestBits  = 21
+	largest      = 1 << largestBits
+	stepBits     = 3
+	steps        = 1 << stepBits
+	classes      = (largestBits-smallestBits)*steps + 1
 	classesTried = 4
 )
 
@@ -33,10 +37,10 @@ func classOf(size int) int {
 		return 0
 	}
 	top := bits.Len(uint(size-1)) - 1
-	return 2*(top-smallestBits) + 1 + (size-1)>>(top-1)&1
+	return (top-smallestBits)*steps + 1 + (size-1)>>(top-stepBits)%steps
 }
 
-// Get returns an empty buffer with room for at least size bytes, and at most about four times that.
+// Get returns an empty buffer with room for at least size bytes, and for at most half as much again.
 func Get(size int) *Buffer {
 	// Using a larger buffer that lies idle keeps each size from building a free list of its own.
 	return get(size, classesTried)
@@ -52,7 +56,7 @@ func get(size, tries int) *Buffer {
 		}
 	}
 	if class < classes {
-		size = (2 + class&1) << (smallestBits - 1 + class/2)
+		size = (steps + class%steps) << (smallestBits - stepBits + class/steps)
 	}
 	return &Buffer{B: make([]byte, 0, size)}
 }

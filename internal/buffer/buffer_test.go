@@ -5,11 +5,19 @@ import "testing"
 func TestBuffersFitTheirSizeClosely(t *testing.T) {
 	for size := 5 << 20; size >= 0; size -= 1 + size/100 {
 		b := Get(size)
-		if len(b.B) != 0 || b.Cap() < size || b.Cap() > max(192, size*9/2) {
+		if len(b.B) != 0 || b.Cap() < size || b.Cap() > max(88, size*3/2) {
 			t.Fatalf("asked for %d, got length %d and capacity %d", size, len(b.B), b.Cap())
 		}
 		b.B = append(b.B, 1)
 		b.Release()
+	}
+}
+
+func TestAPowerOfTwoWithItsFramingWastesAnEighth(t *testing.T) {
+	for size := 1 << 10; size <= 1<<20; size *= 2 {
+		if got := exactly(size + 32).Cap(); got > size+size/8 {
+			t.Errorf("%d bytes and their framing take %d", size, got)
+		}
 	}
 }
 

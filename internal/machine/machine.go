@@ -23,6 +23,12 @@ func DescriptorLimit() int {
 	return int(min(limit.Cur, math.MaxInt32))
 }
 
+// SpareDescriptors is how many connections may take, which leaves some for listeners, logs and what handlers open.
+func SpareDescriptors() int {
+	limit := DescriptorLimit()
+	return limit - min(limit/4, 256)
+}
+
 // MemoryLimit is the lowest memory limit of the process's cgroup and its ancestors, or math.MaxInt.
 func MemoryLimit() int { return memoryLimit("/proc/self/cgroup", "/sys/fs/cgroup") }
 

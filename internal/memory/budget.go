@@ -15,15 +15,17 @@ const (
 	LeastShare = 1 << 10
 	// HandlerCost stands for the stack and buffers of a handler that runs outside the pool's size.
 	HandlerCost = 32 << 10
+	// KeptBody is how much of a streamed body its handler is taken to keep. One that reads more is likely to pass it on.
+	KeptBody = 64 << 10
 	// KernelCost stands for the kernel's queue behind output that a peer is not taking.
 	KernelCost = 32 << 10
+	// UnknownReply is what a deferred reply is taken for until its connection has had one.
+	UnknownReply = 1 << 20
 
 	// Each connection's share is a fixed part of what is free, so any number of them together never take it all.
 	sharesOfFree = 2048
 	// A job's reply must fit this often into what is free, so large replies stop long before small ones.
 	repliesInFree = 64
-	// A job whose reply size is only a guess is given the benefit of the doubt.
-	guessesInFree = 4
 )
 
 // A Budget is a server's limit on the bytes that peers make it hold. Any goroutine may use it.
@@ -34,6 +36,7 @@ type Budget struct {
 	// which waits for nothing but peers.
 	replies, undelivered atomic.Int64
 	overdrawn            atomic.Bool
+	unknowns             atomic.Int64 // deferred requests let in by Borrow
 }
 
 // NewBudget returns a budget of limit bytes.
@@ -67,8 +70,11 @@ func (b *Budget) shareAt(used int64) int {
 // HasRoom reports whether something large may be given size bytes, which leaves the last quarter to small requests.
 func (b *Budget) HasRoom(size int) bool { return b.used.Load()+int64(size) <= b.limit/4*3 }
 
+// Free is how far the budget is from full.
+func (b *Budget) Free() int { return int(max(b.limit-b.used.Load(), 0)) }
+
 // MayRun reports whether a job may start whose reply is expected to take size bytes: as measured on its connection,
-// or else guessed from others.
+// or else guessed from others. Guesses leave the last eighth to a [Reserve].
 func (b *Budget) MayRun(size int, measured bool) bool {
 	used := b.used.Load()
 	if used < b.limit/2 || b.replies.Load() < b.limit/4 { // memory held by requests is freed only by running them
@@ -77,7 +83,31 @@ func (b *Budget) MayRun(size int, measured bool) bool {
 	if measured {
 		return int64(size) < (b.limit-used)/repliesInFree
 	}
-	return int64(size) < (b.limit-used)/guessesInFree
+	return used+int64(size) <= b.limit/8*7
+}
+
+// Borrow lets in up to count more deferred requests of unknown reply size, and returns how many. All connections
+// together get as many as would fit at [UnknownReply]. A small budget lends more to those whose replies are overdue,
+// since they may be waiting for a batch to fill.
+func (b *Budget) Borrow(count int, overdue bool) int {
+	const usualBatch = 256
+	if count <= 0 || b.Tight() {
+		return 0
+	}
+	most := b.limit / UnknownReply
+	if overdue {
+		most = max(most, usualBatch)
+	}
+	excess := int(min(max(b.unknowns.Add(int64(count))-most, 0), int64(count)))
+	b.Return(excess)
+	return count - excess
+}
+
+// Return undoes Borrow.
+func (b *Budget) Return(count int) {
+	if count > 0 {
+		b.unknowns.Add(-int64(count))
+	}
 }
 
 // PeersCanHelp reports whether waiting for peers to read would free much memory. If not, the replies that are held
@@ -128,22 +158,4 @@ func (a *Account) Publish() {
 	move(&a.used, &a.Budget.used)
 	move(&a.replies, &a.Budget.replies)
 	move(&a.undelivered, &a.Budget.undelivered)
-}
-
-// An Estimate follows the size of recent replies. It rises fast and falls slowly. The zero value has measured none.
-type Estimate uint32
-
-// Measured reports whether any reply has been seen.
-func (e Estimate) Measured() bool { return e != 0 }
-
-// Add takes in the size of one more reply.
-func (e *Estimate) Add(size int) {
-	switch next := Estimate(min(max(size, 1), math.MaxInt32)); {
-	case *e == 0:
-		*e = next
-	case next > *e:
-		*e += (next - *e + 1) / 2
-	default:
-		*e -= (*e - next) / 8
-	}
 }

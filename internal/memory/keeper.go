@@ -48,8 +48,10 @@ type Holder interface {
 // A Keeper hands out memory to the connections of one reactor that wait for it, and takes it from the stalled.
 type Keeper[C Holder] struct {
 	Account *Account
-	lines   [WantFrame + 1]fifo.Queue[C] // by want, oldest first; may hold those that want something else by now
-	listed  map[C]Want
+	// HeldJobs is how many jobs wait for memory, which Reclaim also makes room for.
+	HeldJobs int
+	lines    [WantFrame + 1]fifo.Queue[C] // by want, oldest first; may hold those that want something else by now
+	listed   map[C]Want
 }
 
 // Wait puts a connection in line.
@@ -93,7 +95,7 @@ func (k *Keeper[C]) serveLine(want Want, offer func(C) (Grant, bool)) {
 		}
 		var grant Grant
 		if wants, _, _ := c.Wants(); wants == want {
-			ok := false
+			var ok bool
 			if grant, ok = offer(c); !ok {
 				return
 			}
@@ -121,7 +123,8 @@ func (k *Keeper[C]) Forget(c C) { delete(k.listed, c) }
 func (k *Keeper[C]) Reclaim(conns []C) {
 	k.Account.Publish()
 	budget := k.Account.Budget
-	excess := budget.Used() - budget.limit/8*5
+	excess := budget.Used() - budget.limit/2 + 1 // the largest replies wait for as long as it is tight
+	excess += int64(k.HeldJobs) * HandlerCost
 	for _, s := range stalledOf(conns) {
 		if excess <= 0 {
 			return

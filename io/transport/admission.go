@@ -26,6 +26,9 @@ type admission struct {
 	maxConns, maxPerIP int
 	open               atomic.Int64
 	full               atomic.Bool // a listener waits for a connection to close
+	// unread is the sum of the reactors' unreadCounts, and swamped says that it leaves no room for another connection.
+	unread  atomic.Int64
+	swamped atomic.Bool
 
 	mu    sync.Mutex
 	perIP map[netip.Addr]int
@@ -33,6 +36,9 @@ type admission struct {
 
 // room is how many more connections may open. When there is none, the next close resumes the listeners.
 func (a *admission) room() int {
+	if a.swamped.Load() {
+		return 0 // the listener asks again for as long as connections wait
+	}
 	if room := a.maxConns - int(a.open.Load()); room > 0 {
 		return room
 	}

@@ -24,6 +24,7 @@ const (
 // A keeper applies the memory policy on one reactor.
 type keeper struct {
 	memory.Keeper[*conn]
+	unread    unreadCount
 	timer     *eventloop.Timer
 	lastSweep session.Time
 	wideConns []*conn // oldest first
@@ -37,7 +38,7 @@ func (r *reactor) shareMemory() {
 	if holding {
 		r.dispatcher.resume(false)
 	}
-	if holding || k.Waiting() || r.handshakes.Starving() {
+	if holding || k.Waiting() || r.handshakes.Starving() || k.unread.due(r.counters.Pauses) {
 		k.timer.DueBy(max(k.lastSweep+sweepPeriod, r.now()))
 	}
 }
@@ -45,13 +46,18 @@ func (r *reactor) shareMemory() {
 // sweepMemory has every reactor close stalled connections, if others cannot go on without their memory.
 func (r *reactor) sweepMemory() {
 	k := &r.keeper
-	k.lastSweep = r.now()
+	if k.lastSweep = r.now(); k.unread.due(r.counters.Pauses) {
+		k.unread.take(r)
+	}
 	if k.Serve(); r.dispatcher.holding() {
 		r.dispatcher.resume(true)
 	}
 	if k.Starving() || r.dispatcher.holding() || r.handshakes.Starving() {
 		for _, each := range r.engine.reactors {
-			each.loop.Post(func() { each.keeper.Reclaim(each.conns.slots) })
+			each.loop.Post(func() {
+				each.keeper.HeldJobs = r.engine.pool.Load().Held / len(r.engine.serving)
+				each.keeper.Reclaim(each.conns.slots)
+			})
 		}
 	}
 }
@@ -91,3 +97,7 @@ func (c *conn) Resume(grant memory.Grant) {
 func (c *conn) Stalled() int { return c.session.Stalled(c.now(), c.queues) }
 
 func (c *conn) Evict() { c.abort(session.ErrMemoryLimit) }
+
+func (l *layers) HandshakeHeld() { l.conn.session.Excuse(l.conn.now()) }
+
+func (l *layers) HandshakeIsBehind() bool { return l.conn.queues().Unread > 0 }

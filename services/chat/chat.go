@@ -9,7 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 
 	"github.com/hsha-go/hsha"
 	"github.com/hsha-go/hsha/codec"
@@ -18,25 +17,32 @@ import (
 // maxLine is the longest line that a member may send, in bytes.
 const maxLine = 4096
 
-// NewServer returns a chat server with an empty lobby. The caller may set its model, limits, TLS and logger, but not
-// Parallel: a member's lines must take effect in order.
+var errParallel = errors.New("chat: Server.Parallel cannot be used, because a member's lines must take effect in order")
+
+// NewServer returns a chat server with an empty lobby. The caller may set its model, limits, TLS and logger.
 func NewServer() *hsha.Server {
 	d := newDirectory()
-	srv := &hsha.Server{
+	return &hsha.Server{
 		Codec:   codec.LenientLines(),
 		Handler: d.handle,
+		OnOpen:  d.welcome,
 		OnDrain: func(_ context.Context, c *hsha.Conn) { _ = c.Send([]byte("* the server is stopping, goodbye")) },
 		OnClose: func(c *hsha.Conn, _ error) { d.remove(hsha.State[member](c)) },
 		OnError: explain,
+		Prepare: refuseParallel,
 	}
-	tolerated := sync.OnceValue(func() tolerance { return toleranceFor(srv.Limits) })
-	srv.OnOpen = func(_ context.Context, c *hsha.Conn) error { return d.welcome(c, tolerated()) }
-	return srv
 }
 
-func (d *directory) welcome(c *hsha.Conn, t tolerance) error {
+func refuseParallel(srv *hsha.Server) error {
+	if srv.Parallel > 1 {
+		return errParallel
+	}
+	return nil
+}
+
+func (d *directory) welcome(_ context.Context, c *hsha.Conn) error {
 	m := hsha.State[member](c)
-	m.conn, m.nick, m.tolerance = c, fmt.Sprint(guestPrefix, c.ID()), t
+	m.conn, m.nick = c, fmt.Sprint(guestPrefix, c.ID())
 	// Greeting comes before joining, so that nobody's message can overtake it.
 	greeting := fmt.Appendf(nil, "* welcome, %s: you are in #%s; /help lists the commands", m.nick, lobby)
 	if err := c.Send(greeting); err != nil {

@@ -31,9 +31,18 @@ type member struct {
 	nick string // changed under the room's lock, for those who list the room
 	room *room  // nil until welcomed
 	seat int    // index in the room's members, guarded by its lock
+}
 
-	pacer     pacer
-	tolerance tolerance // for those it sends to
+// tell sends a message to the others in the audience, and holds m's next line back for those who lag.
+func (m *member) tell(audience []*member, message []byte) {
+	// Lines can frame any message, so this cannot fail.
+	_ = m.conn.Broadcast(message, func(yield func(*hsha.Conn) bool) {
+		for _, other := range audience {
+			if other != m && !yield(other.conn) {
+				return
+			}
+		}
+	})
 }
 
 // A directory finds members and rooms by their names in lower case.

@@ -2,6 +2,7 @@ package chat
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -163,5 +164,13 @@ func BenchmarkFanOut(b *testing.B) {
 				b.ReportMetric(float64(b.Elapsed())/float64(b.N*members*burst), "ns/delivery")
 			})
 		}
+	}
+}
+
+func TestParallelIsRefused(t *testing.T) {
+	srv := NewServer()
+	srv.Parallel = 2
+	if err := srv.Start(); !errors.Is(err, errParallel) {
+		t.Errorf("Start returned %v", err)
 	}
 }

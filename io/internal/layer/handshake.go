@@ -18,10 +18,10 @@ import (
 const (
 	// handshakeCost stands for a handshake's goroutine and its state.
 	handshakeCost = 48 << 10
-	// leastHandshakes may run for as long as the budget has any room.
-	leastHandshakes = 4
-	// crowdedPatience is how long a handshake may wait for its peer while others wait for its memory.
+	// crowdedPatience is how long a handshake may wait for its peer while others wait for its memory, if a crowd does
+	// the same. Fewer are no more than bad luck, and are judged like any other stalled peer.
 	crowdedPatience = 750 * time.Millisecond
+	crowd           = 128
 	// cpuTenure is how long a handshake counts as computing. One that takes longer is blocked in a callback.
 	cpuTenure = 20 * time.Millisecond
 )
@@ -32,6 +32,10 @@ var errCrowdedOut = errors.New("too slow while other handshakes were waiting")
 type Peer interface {
 	// HandshakeWaits says that the handshake has output to send, and needs more input.
 	HandshakeWaits()
+	// HandshakeHeld is repeated every second for as long as it waits for memory.
+	HandshakeHeld()
+	// HandshakeIsBehind reports whether input has arrived that the handshake has not been fed.
+	HandshakeIsBehind() bool
 	// HandshakeEnded is called at most once, and not after Abandon.
 	HandshakeEnded(err error)
 }
@@ -59,6 +63,8 @@ type Handshakes struct {
 	computing []*handshake
 	waiting   list.List // of those that wait for their peers, oldest first
 	running   int
+	held      bool // the queued wait for memory
+	excuseAt  time.Duration
 }
 
 // NewHandshakes starts a handshake only while fewer than cores compute, which leaves the rest to open connections.
@@ -69,7 +75,7 @@ func NewHandshakes(loop *reactor.Loop, account *memory.Account, cores int) *Hand
 }
 
 // Starving reports whether handshakes can do nothing until memory is freed.
-func (hs *Handshakes) Starving() bool { return len(hs.queued) > 0 && hs.account.Budget.Full() }
+func (hs *Handshakes) Starving() bool { return hs.held }
 
 // Begin has a handshake started. Feed does so for a server, once there is a whole record for it.
 func (hs *Handshakes) Begin(t *TLS) {
@@ -118,13 +124,15 @@ func (hs *Handshakes) unlist(h *handshake) {
 func (hs *Handshakes) admit() {
 	now, budget := hs.loop.Now(), hs.account.Budget
 	hs.computing = slices.DeleteFunc(hs.computing, func(h *handshake) bool { return now-h.since >= cpuTenure })
+	hs.held = false
 	for last := len(hs.queued) - 1; last >= 0; last-- {
 		h := hs.queued[last]
 		if !h.over {
 			if len(hs.computing) >= hs.cores {
 				break
 			}
-			if !budget.HasRoom(handshakeCost) && (hs.running >= leastHandshakes || budget.Full()) {
+			if hs.held = !budget.HasRoom(handshakeCost) && hs.running*handshakeCost >= budget.Free()/2; hs.held {
+				hs.excuse(now)
 				hs.crowdOut(now)
 				break
 			}
@@ -137,9 +145,28 @@ func (hs *Handshakes) admit() {
 	}
 }
 
+func (hs *Handshakes) excuse(now time.Duration) {
+	if now < hs.excuseAt {
+		return
+	}
+	hs.excuseAt = now + time.Second
+	hs.queued = slices.DeleteFunc(hs.queued, func(h *handshake) bool { return h.over })
+	for _, h := range hs.queued {
+		h.peer.HandshakeHeld()
+	}
+}
+
 func (hs *Handshakes) crowdOut(now time.Duration) {
-	if oldest := hs.waiting.Front(); oldest != nil && now-oldest.Value.(*handshake).since >= crowdedPatience {
-		oldest.Value.(*handshake).peer.HandshakeEnded(errCrowdedOut)
+	if hs.waiting.Len() < crowd {
+		return
+	}
+	switch oldest := hs.waiting.Front().Value.(*handshake); {
+	case now-oldest.since < crowdedPatience:
+	case oldest.peer.HandshakeIsBehind():
+		oldest.since = now
+		hs.waiting.MoveToBack(oldest.waits)
+	default:
+		oldest.peer.HandshakeEnded(errCrowdedOut)
 	}
 }
 
