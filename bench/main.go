@@ -27,6 +27,7 @@ func suites() []harness.Suite {
 		webLookupSuite(),
 		proxySuite(),
 		relaySuite(),
+		webSocketSuite(),
 	}
 }
 

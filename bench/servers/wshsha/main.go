@@ -1,0 +1,37 @@
+// Command wshsha serves WebSocket on our library, with its default limits.
+package main
+
+import (
+	"context"
+	"flag"
+	"iter"
+	"log"
+
+	"github.com/hsha-go/hsha"
+	"github.com/hsha-go/hsha/bench/servers/hello"
+	"github.com/hsha-go/hsha/bench/servers/room"
+	"github.com/hsha-go/hsha/services/httpd"
+	"github.com/hsha-go/hsha/services/websocket"
+)
+
+func main() {
+	everyone := room.New[*hsha.Conn]()
+	app := &hsha.Server{Handler: func(_ context.Context, c *hsha.Conn, message, reply []byte) ([]byte, error) {
+		if everyone.Echoes(c, message) {
+			return append(reply, message...), nil
+		}
+		return nil, everyone.Broadcast(func(members iter.Seq[*hsha.Conn]) error { return hsha.Broadcast(message, members) })
+	}}
+	asRoute := flag.Bool("route", false, "serve as a route of an HTTP server")
+	flag.BoolVar(&app.Inline, "inline", false, "Server.Inline")
+	listener := hello.Listen()
+	server := websocket.NewServer(app, websocket.Options{})
+	if *asRoute {
+		route, err := websocket.NewRoute(app, websocket.Options{})
+		if err != nil {
+			log.Fatal(err)
+		}
+		server = httpd.NewServer(route)
+	}
+	log.Fatal(server.Serve(listener))
+}
