@@ -53,72 +53,114 @@ func newRoute(app *hsha.Server, o Options) (*route, error) {
 }
 
 func (r *route) ServeHTTP(w http.ResponseWriter, request *http.Request) {
-	asks := httpguts.HeaderValuesContainsToken(request.Header["Upgrade"], "websocket")
-	if !asks && r.fallback != nil {
+	answer := w.Header()
+	switch refused := r.judge(request); {
+	case refused == nil:
+		r.accept(w, request)
+	case refused == notAsked && r.fallback != nil:
 		r.fallback.ServeHTTP(w, request)
-		return
-	}
-	if status, reason := r.judge(w.Header(), request, asks); status != 0 {
-		http.Error(w, reason, status)
-		return
-	}
-	if err := r.accept(w, request); err != nil {
-		for _, field := range []string{"Upgrade", "Connection", acceptField, protocolField, extensionsField} {
-			delete(w.Header(), field)
+	default:
+		if refused.status == http.StatusUpgradeRequired {
+			answer.Set("Upgrade", "websocket")
+			answer.Set("Connection", "Upgrade")
+			answer.Set(versionField, version)
 		}
-		http.Error(w, "cannot switch to WebSocket: "+err.Error(), http.StatusInternalServerError)
+		if refused == notGet {
+			answer.Set("Allow", http.MethodGet)
+		}
+		http.Error(w, refused.reason, refused.status)
 	}
 }
 
-// judge returns the status and text of a refusal, whose fields it sets, or 0.
-func (r *route) judge(answer http.Header, request *http.Request, asks bool) (status int, reason string) {
-	asked := request.Header
-	switch {
-	case !asks || !slices.Equal(asked[versionField], []string{version}):
-		answer["Upgrade"], answer["Connection"] = []string{"websocket"}, []string{"Upgrade"}
-		answer[versionField] = []string{version}
-		return http.StatusUpgradeRequired, "this address speaks WebSocket, version " + version
+type refusal struct {
+	status int
+	reason string
+}
+
+var (
+	notAsked = &refusal{http.StatusUpgradeRequired, "this address speaks WebSocket"}
+	notGet   = &refusal{http.StatusMethodNotAllowed, "a WebSocket handshake must be a GET"}
+)
+
+// judge returns nil for a handshake that may be accepted.
+func (r *route) judge(request *http.Request) *refusal {
+	switch asked := request.Header; {
+	case !lists(asked["Upgrade"], "websocket"):
+		return notAsked
 	case request.Method != http.MethodGet:
-		answer.Set("Allow", http.MethodGet)
-		return http.StatusMethodNotAllowed, "a WebSocket handshake must be a GET"
+		return notGet
 	case request.ProtoMajor != 1 || request.ProtoMinor < 1:
-		return http.StatusBadRequest, "a WebSocket handshake must be HTTP/1.1"
-	case !httpguts.HeaderValuesContainsToken(asked["Connection"], "upgrade"):
-		return http.StatusBadRequest, "the Connection field lacks Upgrade: a proxy may have dropped it"
+		return &refusal{http.StatusBadRequest, "a WebSocket handshake must be HTTP/1.1"}
+	case !slices.Equal(asked[versionField], []string{version}):
+		return &refusal{http.StatusUpgradeRequired, "Sec-WebSocket-Version must be " + version}
+	case !lists(asked["Connection"], "upgrade") || request.Close:
+		return &refusal{http.StatusBadRequest, "the Connection field must say Upgrade: a proxy may have changed it"}
 	case request.ContentLength != 0:
-		return http.StatusBadRequest, "a WebSocket handshake has no body"
+		return &refusal{http.StatusBadRequest, "a WebSocket handshake has no body"}
 	case len(asked[keyField]) != 1 || !validKey(asked[keyField][0]):
-		return http.StatusBadRequest, "Sec-WebSocket-Key must be 16 bytes in base64"
+		return &refusal{http.StatusBadRequest, "Sec-WebSocket-Key must be 16 bytes in base64"}
 	case !r.origins.allow(request):
-		return http.StatusForbidden, "pages of this origin may not connect"
-	}
-	return 0, ""
-}
-
-func (r *route) accept(w http.ResponseWriter, request *http.Request) error {
-	answer, to := w.Header(), r.plain
-	answer["Upgrade"], answer["Connection"] = []string{"websocket"}, []string{"Upgrade"}
-	answer[acceptField] = []string{acceptFor(request.Header[keyField][0])}
-	chosen := r.chooseSubprotocol(request.Header[protocolField])
-	if chosen != "" {
-		answer[protocolField] = []string{chosen}
-	}
-	if r.compress {
-		if terms := acceptDeflate(request.Header[extensionsField]); terms != "" {
-			answer[extensionsField], to = []string{terms}, r.deflating
-		}
-	}
-	c, err := httpd.Switch(w, request, to)
-	if err != nil {
-		return err
-	}
-	if chosen != "" {
-		*hsha.State[subprotocol](c) = subprotocol(chosen)
-	}
-	if r.keepsValues {
-		c.SetValues(request.Context())
+		return &refusal{http.StatusForbidden, "pages of this origin may not connect"}
 	}
 	return nil
+}
+
+func lists(fields []string, token string) bool {
+	return httpguts.HeaderValuesContainsToken(fields, token)
+}
+
+func (r *route) accept(w http.ResponseWriter, request *http.Request) {
+	agreed := r.agree(request.Header)
+	for name, value := range agreed.fields {
+		w.Header().Set(name, value)
+	}
+	c, err := httpd.Switch(w, request, agreed.server)
+	if err != nil {
+		for name := range agreed.fields {
+			w.Header().Del(name)
+		}
+		http.Error(w, "cannot switch to WebSocket: "+err.Error(), http.StatusInternalServerError)
+		return
+	}
+	if agreed.note(c); r.keepsValues {
+		c.SetValues(request.Context())
+	}
+}
+
+// An agreement is the answer to a handshake, and the server that will keep to it.
+type agreement struct {
+	server                          *hsha.Server
+	accept, subprotocol, extensions string
+}
+
+func (r *route) agree(asked http.Header) agreement {
+	a := agreement{
+		server: r.plain, accept: acceptFor(asked[keyField][0]), subprotocol: r.chooseSubprotocol(asked[protocolField]),
+	}
+	if r.compress {
+		if a.extensions = acceptDeflate(asked[extensionsField]); a.extensions != "" {
+			a.server = r.deflating
+		}
+	}
+	return a
+}
+
+// fields yields those of the response.
+func (a agreement) fields(yield func(name, value string) bool) {
+	for _, field := range [...][2]string{
+		{"Upgrade", "websocket"}, {"Connection", "Upgrade"}, {acceptField, a.accept},
+		{protocolField, a.subprotocol}, {extensionsField, a.extensions},
+	} {
+		if field[1] != "" && !yield(field[0], field[1]) {
+			return
+		}
+	}
+}
+
+func (a agreement) note(c *hsha.Conn) {
+	if a.subprotocol != "" {
+		*hsha.State[subprotocol](c) = subprotocol(a.subprotocol)
+	}
 }
 
 const keyBytes, keyLength = 16, 24

@@ -13,19 +13,22 @@ var windowBits = []string{"8", "9", "10", "11", "12", "13", "14", "15"}
 // acceptDeflate answers the first offer of permessage-deflate that can be met (RFC 7692, 7.1), or returns "".
 func acceptDeflate(fields []string) string {
 	for offer := range elements(fields) {
-		if terms := termsFor(strings.Split(offer, ";")); terms != "" {
+		if terms := termsFor(offer); terms != "" {
 			return terms
 		}
 	}
 	return ""
 }
 
-func termsFor(offer []string) string {
-	if strings.TrimSpace(offer[0]) != "permessage-deflate" {
+func termsFor(offer string) string {
+	extension, parameters, more := strings.Cut(offer, ";")
+	if strings.TrimSpace(extension) != "permessage-deflate" {
 		return ""
 	}
 	terms, seen := statelessDeflate, map[string]bool{}
-	for _, parameter := range offer[1:] {
+	for more {
+		var parameter string
+		parameter, parameters, more = strings.Cut(parameters, ";")
 		name, value, hasValue := strings.Cut(parameter, "=")
 		name, value = strings.TrimSpace(name), strings.Trim(strings.TrimSpace(value), `"`)
 		met := false

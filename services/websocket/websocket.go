@@ -76,7 +76,7 @@ func NewServer(app *hsha.Server, o Options) *hsha.Server {
 // serveHandshakes makes s the HTTP server in front of app.
 func serveHandshakes(s, app *hsha.Server, r *route) error {
 	web := httpd.NewServer(r)
-	s.Codec, s.Handler, s.OnError, s.CancelAtEOF = web.Codec, web.Handler, web.OnError, web.CancelAtEOF
+	s.Codec, s.Handler, s.OnError, s.CancelAtEOF = web.Codec, r.before(web.Handler), web.OnError, web.CancelAtEOF
 	s.OnOpen, s.OnDrain, s.OnClose, s.OnFarewell = web.OnOpen, web.OnDrain, web.OnClose, web.OnFarewell
 	s.Inline, s.Parallel, s.OneWay = false, 0, false
 	// A limit meant for short messages must not refuse a browser's headers.

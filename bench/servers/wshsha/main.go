@@ -16,9 +16,9 @@ import (
 
 func main() {
 	everyone := room.New[*hsha.Conn]()
-	app := &hsha.Server{Handler: func(_ context.Context, c *hsha.Conn, message, reply []byte) ([]byte, error) {
+	app := &hsha.Server{Handler: func(_ context.Context, c *hsha.Conn, message, _ []byte) ([]byte, error) {
 		if everyone.Echoes(c, message) {
-			return append(reply, message...), nil
+			return message, nil
 		}
 		return nil, everyone.Broadcast(func(members iter.Seq[*hsha.Conn]) error { return hsha.Broadcast(message, members) })
 	}}
