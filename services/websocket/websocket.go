@@ -6,6 +6,7 @@
 package websocket
 
 import (
+	"cmp"
 	"net/http"
 	"time"
 
@@ -84,9 +85,8 @@ func serveHandshakes(s, app *hsha.Server, r *route) error {
 	if l := &s.Limits; 0 < l.MaxFrame && l.MaxFrame < leastHead && (l.MaxMemory <= 0 || l.MaxMemory >= 4*leastHead) {
 		l.MaxFrame = leastHead
 	}
-	if s.Workers = app.Workers; s.Workers == 0 { // which HTTP would take for no limit
-		s.Workers = hsha.DefaultWorkers
-	}
+	// Here HTTP's own defaults give way to those of any server.
+	s.Workers, s.Limits.IdleTimeout = cmp.Or(app.Workers, hsha.DefaultWorkers), cmp.Or(app.Limits.IdleTimeout, hsha.Off)
 	return web.Prepare(s)
 }
 
