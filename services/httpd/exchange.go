@@ -20,6 +20,11 @@ type exchange struct {
 func (x *exchange) serve(request *http.Request) (out []byte, err error) {
 	service, conn := x.ctx.service, x.ctx.conn
 	*request = *request.WithContext(&x.ctx) // Written so, the copy stays on the stack.
+	if hsha.Tag(x.ctx.job) == upgradeTag {
+		ctx := newUpgradeContext(&x.ctx)
+		defer ctx.release()
+		*request = *request.WithContext(ctx)
+	}
 	request.RemoteAddr, request.TLS = remoteAddr(conn), conn.TLS()
 	var start time.Time
 	if service.observe != nil {

@@ -74,7 +74,7 @@ func frameRequest(in *codec.Input) (codec.Frame, error) {
 		frame.Flags |= codec.Exclusive
 	}
 	if head.upgrades {
-		frame.Flags |= codec.Pivot
+		frame.Flags, frame.Tag = frame.Flags|codec.Pivot, upgradeTag
 	}
 	if head.closes() {
 		frame.Flags |= codec.Last

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"runtime"
 	"testing"
 	"time"
 
@@ -44,6 +45,24 @@ func TestSwitchHandsOverWhatWasReadAhead(t *testing.T) {
 				t.Errorf("got %q, %v", line, err)
 			}
 		})
+	}
+}
+
+func TestKeepingAnUpgradesContextDoesNotKeepItsRequest(t *testing.T) {
+	kept, collected := make(chan context.Context, 1), make(chan bool, 1)
+	c := dial(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
+		runtime.AddCleanup(r, func(done chan bool) { done <- true }, collected)
+		kept <- r.Context()
+		switchToShouting(w, r)
+	})).send(askUpgrade)
+	c.head("GET")
+	ctx := await(t, kept)
+	eventually(t, "the request is collected", func() bool {
+		runtime.GC()
+		return len(collected) > 0
+	})
+	if ctx.Err() == nil || ctx.Value(http.LocalAddrContextKey) == nil {
+		t.Errorf("the context ended with %v, and its address is %v", ctx.Err(), ctx.Value(http.LocalAddrContextKey))
 	}
 }
 

@@ -24,7 +24,9 @@ var usualFields = [...]string{
 }
 
 var usualRequests = sync.Pool{New: func() any {
-	return &usualRequest{Request: http.Request{Method: http.MethodGet, ProtoMajor: 1, ProtoMinor: 1, Header: http.Header{}}}
+	u := new(usualRequest)
+	u.Method, u.ProtoMajor, u.ProtoMinor, u.Header = http.MethodGet, 1, 1, http.Header{}
+	return u
 }}
 
 // parse takes a request that httpd's codec has passed, and reports false if it is in any way unusual.

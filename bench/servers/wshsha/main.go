@@ -6,6 +6,7 @@ import (
 	"flag"
 	"iter"
 	"log"
+	"net/http"
 
 	"github.com/hsha-go/hsha"
 	"github.com/hsha-go/hsha/bench/servers/hello"
@@ -13,6 +14,8 @@ import (
 	"github.com/hsha-go/hsha/services/httpd"
 	"github.com/hsha-go/hsha/services/websocket"
 )
+
+type userKey struct{}
 
 func main() {
 	everyone := room.New[*hsha.Conn]()
@@ -22,7 +25,7 @@ func main() {
 		}
 		return nil, everyone.Broadcast(func(members iter.Seq[*hsha.Conn]) error { return hsha.Broadcast(message, members) })
 	}}
-	asRoute := flag.Bool("route", false, "serve as a route of an HTTP server")
+	asRoute := flag.Bool("route", false, "serve as a route of an HTTP server, behind middleware that names the user")
 	flag.BoolVar(&app.Inline, "inline", false, "Server.Inline")
 	listener := hello.Listen()
 	server := websocket.NewServer(app, websocket.Options{})
@@ -31,7 +34,9 @@ func main() {
 		if err != nil {
 			log.Fatal(err)
 		}
-		server = httpd.NewServer(route)
+		server = httpd.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			route.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), userKey{}, "ann")))
+		}))
 	}
 	log.Fatal(server.Serve(listener))
 }
