@@ -30,7 +30,7 @@ func Listen(address string) (net.Listener, error) {
 	// Multipath TCP, Go's default, adds a layer to every call and refuses some of the options that we set.
 	config.SetMultipathTCP(false)
 	listener, err := config.Listen(context.Background(), network, rest)
-	if network == "unix" && errors.Is(err, syscall.EADDRINUSE) && isAbandoned(rest) && os.Remove(rest) == nil {
+	if network == "unix" && errors.Is(err, syscall.EADDRINUSE) && isAbandoned(network, rest) && os.Remove(rest) == nil {
 		listener, err = config.Listen(context.Background(), network, rest)
 	}
 	if err != nil {
@@ -39,11 +39,34 @@ func Listen(address string) (net.Listener, error) {
 	return listener, nil
 }
 
-func isAbandoned(path string) bool {
+// ListenPacket is Listen for datagrams. Any user may write to a unix socket, as to a UDP port: the permissions of its
+// folder say who can reach it.
+func ListenPacket(address string) (net.PacketConn, error) {
+	const local = "unixgram"
+	network, path := SplitAddress(address)
+	if network != "unix" {
+		return net.ListenPacket("udp", address)
+	}
+	conn, err := net.ListenPacket(local, path)
+	if errors.Is(err, syscall.EADDRINUSE) && isAbandoned(local, path) && os.Remove(path) == nil {
+		conn, err = net.ListenPacket(local, path)
+	}
+	if err == nil && !strings.HasPrefix(path, "@") {
+		if err = os.Chmod(path, 0o666); err != nil {
+			_ = conn.Close()
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("listen %s:%s: %w", local, path, rootCause(err))
+	}
+	return conn, nil
+}
+
+func isAbandoned(network, path string) bool {
 	if info, err := os.Lstat(path); err != nil || info.Mode().Type() != fs.ModeSocket {
 		return false
 	}
-	conn, err := net.Dial("unix", path)
+	conn, err := net.Dial(network, path)
 	if err == nil {
 		_ = conn.Close()
 	}

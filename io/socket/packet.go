@@ -12,19 +12,20 @@ import (
 
 const (
 	packetsPerRead = 32
-	maxPacket      = 64 << 10
+	// These are the longest datagrams that are read whole. A unix sender's default buffer allows less.
+	maxUDP, maxLocal = 64 << 10, 256 << 10
 	// receiveBuffer rides out bursts.
 	receiveBuffer = 4 << 20
 )
 
-// TakePacketConn returns a non-blocking duplicate of a UDP socket's descriptor, which the caller must close.
+// TakePacketConn returns a non-blocking duplicate of a datagram socket's descriptor, which the caller must close.
 func TakePacketConn(packets net.PacketConn) (int, error) {
 	conn, ok := packets.(syscall.Conn)
 	if !ok {
 		return -1, errNoDescriptor(fmt.Sprintf("packet connection %T", packets))
 	}
-	if network := packets.LocalAddr().Network(); network != "udp" {
-		return -1, fmt.Errorf("packet connection on %s: only udp is served", network)
+	if network := packets.LocalAddr().Network(); network != "udp" && network != "unixgram" {
+		return -1, fmt.Errorf("packet connection on %s: only udp and unixgram are served", network)
 	}
 	fd, err := duplicate(conn, unix.SOCK_DGRAM)
 	if err != nil {
@@ -40,24 +41,28 @@ func TakePacketConn(packets net.PacketConn) (int, error) {
 // growReceiveBuffer never shrinks one. The kernel lowers what we ask for to net.core.rmem_max, which a socket that
 // came from systemd may be above, so another socket shows first what asking would give.
 func growReceiveBuffer(fd int) {
-	size := func(fd int) int {
-		bytes, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF)
-		return bytes
-	}
 	trial, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return
 	}
 	defer Close(trial)
-	if unix.SetsockoptInt(trial, unix.SOL_SOCKET, unix.SO_RCVBUF, receiveBuffer) == nil && size(trial) > size(fd) {
+	if unix.SetsockoptInt(trial, unix.SOL_SOCKET, unix.SO_RCVBUF, receiveBuffer) == nil &&
+		ReceiveBuffer(trial) > ReceiveBuffer(fd) {
 		_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF, receiveBuffer)
 	}
+}
+
+// ReceiveBuffer is how much the kernel may hold for a socket, with its own overhead.
+func ReceiveBuffer(fd int) int {
+	bytes, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_RCVBUF)
+	return bytes
 }
 
 // A Route is a datagram's sender and the local address that it was sent to, which its reply must come from.
 type Route struct {
 	Peer  Address
 	local [16]byte
+	name  string // of a unix sender that has one, as a raw address
 }
 
 type multiMessage struct {
@@ -69,32 +74,56 @@ type multiMessage struct {
 type PacketReader struct {
 	messages [packetsPerRead]multiMessage
 	vectors  [packetsPerRead]unix.Iovec
-	senders  [packetsPerRead]rawAddress
+	senders  [packetsPerRead]unix.RawSockaddrAny
 	controls [packetsPerRead][80]byte
-	payloads [packetsPerRead][maxPacket]byte
+	payloads [packetsPerRead][]byte
+	// local is for a unix socket. It gets no room for control messages, so the kernel closes any descriptors that a
+	// sender passes.
+	local bool
 }
 
-// Read calls each with the datagrams waiting, up to a batch, and reports whether more may wait.
-func (r *PacketReader) Read(fd int, each func(payload []byte, route Route)) (more bool) {
-	for i := range r.messages {
-		r.vectors[i] = vector(r.payloads[i][:])
-		header := &r.messages[i].header
-		header.Name, header.Namelen = (*byte)(unsafe.Pointer(&r.senders[i])), rawAddressSize
-		header.Iov, header.Control = &r.vectors[i], &r.controls[i][0]
-		header.SetIovlen(1)
-		header.SetControllen(len(r.controls[i]))
+// NewPacketReader returns a reader for the socket.
+func NewPacketReader(fd int) *PacketReader {
+	r, size := &PacketReader{local: !LocalAddress(fd).IsIP()}, maxUDP
+	if r.local {
+		size = maxLocal
 	}
-	count, _, errno := unix.RawSyscall6(unix.SYS_RECVMMSG,
+	for i := range r.payloads {
+		r.payloads[i] = make([]byte, size)
+	}
+	return r
+}
+
+// Read takes the datagrams that wait, up to a batch, in place of the last ones. It reports whether more may wait.
+func (r *PacketReader) Read(fd int) (count int, more bool) {
+	for i := range r.messages {
+		r.vectors[i] = vector(r.payloads[i])
+		header := &r.messages[i].header
+		header.Name, header.Namelen = (*byte)(unsafe.Pointer(&r.senders[i])), unix.SizeofSockaddrAny
+		header.Iov = &r.vectors[i]
+		if header.SetIovlen(1); !r.local {
+			header.Control = &r.controls[i][0]
+			header.SetControllen(len(r.controls[i]))
+		}
+	}
+	n, _, errno := unix.RawSyscall6(unix.SYS_RECVMMSG,
 		uintptr(fd), uintptr(unsafe.Pointer(&r.messages)), packetsPerRead, unix.MSG_DONTWAIT, 0, 0)
 	if errno != 0 {
-		return errno != unix.EAGAIN // the call has cleared any other error
+		return 0, errno != unix.EAGAIN // the call has cleared any other error
 	}
-	for i, message := range r.messages[:count] {
-		route := Route{Peer: r.senders[i].address()}
+	return int(n), n == packetsPerRead
+}
+
+// Packet returns one datagram of the last Read. It is not whole if it was longer than 256 KiB.
+func (r *PacketReader) Packet(i int) (payload []byte, route Route, whole bool) {
+	message, sender := &r.messages[i], unsafe.Pointer(&r.senders[i])
+	if r.local {
+		route.name = string(unsafe.Slice((*byte)(sender), message.header.Namelen))
+	} else {
+		route.Peer = (*rawAddress)(sender).address()
 		route.readLocal(r.controls[i][:message.header.Controllen])
-		each(r.payloads[i][:message.length], route)
 	}
-	return count == packetsPerRead
+	return r.payloads[i][:message.length], route, message.header.Flags&unix.MSG_TRUNC == 0
 }
 
 // readLocal prefers IP_PKTINFO, which names a usable source even for a broadcast.
@@ -117,6 +146,11 @@ func (r *Route) readLocal(control []byte) {
 
 // WritePacket sends one datagram back along a route.
 func WritePacket(fd int, payload []byte, route Route) error {
+	if !route.Peer.IsIP() {
+		data := vector(payload)
+		message := unix.Msghdr{Name: unsafe.StringData(route.name), Namelen: uint32(len(route.name)), Iov: &data}
+		return sendMessage(fd, &message)
+	}
 	var control struct {
 		header unix.Cmsghdr
 		info   [24]byte
@@ -136,9 +170,13 @@ func WritePacket(fd int, payload []byte, route Route) error {
 		Name: (*byte)(unsafe.Pointer(&peer)), Namelen: rawAddressSize,
 		Iov: &data, Control: (*byte)(unsafe.Pointer(&control)),
 	}
-	message.SetIovlen(1)
 	message.SetControllen(int(control.header.Len))
-	n, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, uintptr(fd), uintptr(unsafe.Pointer(&message)), sendFlags)
+	return sendMessage(fd, &message)
+}
+
+func sendMessage(fd int, message *unix.Msghdr) error {
+	message.SetIovlen(1)
+	n, _, errno := unix.RawSyscall(unix.SYS_SENDMSG, uintptr(fd), uintptr(unsafe.Pointer(message)), sendFlags)
 	_, err := outcome(n, errno)
 	return err
 }

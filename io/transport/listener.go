@@ -125,7 +125,7 @@ func (e *Engine) ListenPackets(stream *Protocol, original net.PacketConn) error 
 	}
 	return e.add(original, original.LocalAddr(), func(r *reactor) (driver.Listener, error) {
 		door := packetDoor{r.newEndpoint(p, original.LocalAddr())}
-		packets, err := driver.ListenPackets(r.loop, original, door)
+		packets, err := driver.ListenPackets(r.loop, original, door, p.OneWay)
 		door.endpoint.driver = packets
 		return packets, err
 	})

@@ -31,7 +31,11 @@ func (s *Service) preparePackets(server *hsha.Server) error {
 	// A sender of datagrams cannot be paused, so its burst needs room for as long as a disk may take to sync.
 	server.Limits.MaxPending = cmp.Or(server.Limits.MaxPending, 8<<20)
 	if limit := &server.Limits.MaxFrame; *limit > 0 {
-		*limit = max(*limit, 64<<10) // the server would refuse a larger datagram, not cut it
+		// The server would refuse a larger datagram, not cut it. Those of a unix socket are larger than UDP's.
+		const overUDP, overUnix = 64 << 10, 256 << 10
+		if *limit = max(*limit, overUDP); server.Limits.MaxMemory <= 0 || server.Limits.MaxMemory >= 4*overUnix {
+			*limit = max(*limit, overUnix)
+		}
 	}
 	if server.TLS != nil {
 		s.config.Logger.Warn().Msg("UDP has no TLS: anyone who can reach its port may write records, with no certificate")

@@ -35,7 +35,8 @@ func sizeLimit(limit int) int {
 	return limit
 }
 
-// NewPacketServer returns a server for syslog over UDP, to be run with [hsha.Server.ServePacket].
+// NewPacketServer returns a server for syslog over UDP or a unix datagram socket, to be run with
+// [hsha.Server.ServePacket].
 func (s *Service) NewPacketServer() *hsha.Server {
 	return &hsha.Server{
 		OneWay:  true,

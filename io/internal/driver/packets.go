@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"net"
 	"net/netip"
+	"time"
 
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/io/reactor"
@@ -16,6 +17,12 @@ const (
 	batchesPerTurn = 8
 	batchesAtStop  = 1024
 	lengthSize     = 4
+	// rest is how long datagrams that need no reply may gather, which spares each a wake-up of every stage. It takes
+	// restBuffer to hold what a million a second would bring in a few rests.
+	rest       = time.Millisecond
+	restBuffer = 4 << 20
+	// retry is how often a sender that waits, and has no connection, is offered to the door again.
+	retry = 10 * time.Millisecond
 )
 
 // PacketCodec is the framing in which the connections of [Packets] receive and send their datagrams.
@@ -36,24 +43,34 @@ type Packets struct {
 	loop    *reactor.Loop
 	door    PacketDoor
 	fd      int
-	reader  *socket.PacketReader
 	buffer  []byte
 	senders map[socket.Route]Conn
 	routes  map[Conn]socket.Route
 	drops   uint32 // the kernel's count when last asked
-	stopped bool
+
+	reader      *socket.PacketReader
+	next, count int // the part of the reader's batch that is not delivered yet
+	// While reading is paused, either the timer or room in the awaited connection ends that.
+	timer   *reactor.Timer
+	awaited Conn
+
+	// sendersWait says that the kernel blocks senders while the socket is full, so that nothing need be dropped.
+	sendersWait bool
+	rests       bool
+	stopped     bool
 }
 
 // ListenPackets reads the datagrams of a socket, which stays the caller's to close.
-func ListenPackets(loop *reactor.Loop, original net.PacketConn, door PacketDoor) (*Packets, error) {
+func ListenPackets(loop *reactor.Loop, original net.PacketConn, door PacketDoor, oneWay bool) (*Packets, error) {
 	fd, err := socket.TakePacketConn(original)
 	if err != nil {
 		return nil, err
 	}
 	d := &Packets{
-		loop: loop, door: door, fd: fd, reader: new(socket.PacketReader), buffer: make([]byte, readBufferSize),
-		senders: map[socket.Route]Conn{}, routes: map[Conn]socket.Route{},
+		loop: loop, door: door, fd: fd, reader: socket.NewPacketReader(fd), buffer: make([]byte, readBufferSize),
+		senders: map[socket.Route]Conn{}, routes: map[Conn]socket.Route{}, sendersWait: !socket.LocalAddress(fd).IsIP(),
 	}
+	d.timer, d.rests = loop.NewTimer(d.readOn), oneWay && !d.sendersWait && socket.ReceiveBuffer(fd) >= restBuffer
 	if err := loop.Watch(fd, reactor.Readable, reactor.Callbacks{OnReadable: d.readable}); err != nil {
 		socket.Close(fd)
 		return nil, err
@@ -62,40 +79,88 @@ func ListenPackets(loop *reactor.Loop, original net.PacketConn, door PacketDoor)
 }
 
 func (d *Packets) readable() {
-	if d.read(batchesPerTurn) {
+	switch got, more := d.read(batchesPerTurn); {
+	case d.next < d.count:
+		if d.pause(); d.awaited == nil {
+			d.timer.DueBy(d.loop.Now() + retry)
+		}
+	case more:
+		d.loop.Again(d.fd, reactor.Readable)
+	case got && d.rests:
+		d.pause()
+		d.timer.DueBy(d.loop.Now() + rest)
+	}
+}
+
+// pause and readOn have no error to handle: changing the interest of a watched descriptor takes no resources.
+func (d *Packets) pause() { _ = d.loop.SetInterest(d.fd, 0) }
+
+func (d *Packets) readOn() {
+	if d.awaited != nil {
+		d.awaited.Socket().clear(inputWaiting)
+	}
+	if d.awaited = nil; !d.stopped {
+		_ = d.loop.SetInterest(d.fd, reactor.Readable)
 		d.loop.Again(d.fd, reactor.Readable)
 	}
 }
 
-func (d *Packets) read(batches int) (more bool) {
-	for more = true; more && batches > 0; batches-- {
-		more = d.reader.Read(d.fd, d.deliver)
+func (d *Packets) read(batches int) (got, more bool) {
+	for more = true; d.deliverBatch() && more && batches > 0; batches-- {
+		d.next = 0
+		d.count, more = d.reader.Read(d.fd)
+		got = got || d.count > 0
+	}
+	if d.sendersWait {
+		return got, more
 	}
 	if drops := socket.KernelDrops(d.fd); drops != d.drops {
 		d.door.Dropped(int(drops-d.drops), "the socket's receive buffer was full")
 		d.drops = drops
 	}
-	return more
+	return got, more
 }
 
-func (d *Packets) deliver(payload []byte, route socket.Route) {
-	c := d.senders[route]
-	if c == nil || !d.door.Takes(c) {
-		if c = nil; len(d.routes) < mostSenders {
-			c = d.door.Open(route.Peer.AddrPort())
+// deliverBatch reports false if a datagram has to wait.
+func (d *Packets) deliverBatch() bool {
+	for ; d.next < d.count; d.next++ {
+		payload, route, whole := d.reader.Packet(d.next)
+		if !whole {
+			d.door.Dropped(1, "it is longer than 256 KiB")
+			continue
 		}
-		if c == nil {
+		switch c := d.connOf(route); {
+		case c != nil && (d.stopped || len(c.ReadBuffer(d.buffer)) > 0):
+			c.Touch()
+			c.Received(append(binary.NativeEndian.AppendUint32(d.buffer[:0], uint32(len(payload))), payload...))
+		case d.sendersWait && !d.stopped:
+			if d.awaited = c; c != nil {
+				c.Touch()
+				c.Socket().set(inputWaiting)
+			}
+			return false
+		case c == nil:
 			d.door.Dropped(1, "there is no room for another sender")
-			return
+		default:
+			d.door.Dropped(1, "its sender is too far ahead of the handler")
 		}
+	}
+	return true
+}
+
+// connOf returns nil if a new sender finds no room.
+func (d *Packets) connOf(route socket.Route) Conn {
+	c := d.senders[route]
+	if c != nil && d.door.Takes(c) {
+		return c
+	}
+	if len(d.routes) >= mostSenders {
+		return nil
+	}
+	if c = d.door.Open(route.Peer.AddrPort()); c != nil {
 		d.senders[route], d.routes[c] = c, route
 	}
-	if len(c.ReadBuffer(d.buffer)) == 0 && !d.stopped {
-		d.door.Dropped(1, "its sender is too far ahead of the handler")
-		return
-	}
-	c.Touch()
-	c.Received(append(binary.NativeEndian.AppendUint32(d.buffer[:0], uint32(len(payload))), payload...))
+	return c
 }
 
 // Send relies on the pieces being whole frames.
@@ -125,13 +190,17 @@ func (d *Packets) Release(c Conn, _ bool) {
 	if route := d.routes[c]; d.senders[route] == c {
 		delete(d.senders, route)
 	}
-	delete(d.routes, c)
+	if delete(d.routes, c); c == d.awaited {
+		d.readOn()
+	}
 	d.closeIfDone()
 }
 
 // Stop keeps the socket open for the replies that are owed.
 func (d *Packets) Stop() {
 	d.stopped = true
+	d.timer.Stop()
+	d.readOn()
 	d.read(batchesAtStop)
 	d.loop.Unwatch(d.fd)
 	d.closeIfDone()
@@ -143,7 +212,7 @@ func (d *Packets) closeIfDone() {
 	}
 }
 
-// Resume has nothing to do: datagrams are not made to wait.
+// Resume has nothing to do: a sender does not count as a connection.
 func (*Packets) Resume() {}
 
 // Attach has nothing to do: a sender has no socket of its own.
@@ -152,8 +221,13 @@ func (*Packets) Attach(Conn) error { return nil }
 // Ready is never called.
 func (*Packets) Ready(Conn, reactor.Events) {}
 
-// Await has nothing to do.
-func (*Packets) Await(Conn, bool) error { return nil }
+// Await reads on once the sender whose datagram waits has room.
+func (d *Packets) Await(c Conn, read bool) error {
+	if read && c == d.awaited {
+		d.readOn()
+	}
+	return nil
+}
 
 // Unread is 0.
 func (*Packets) Unread(Conn) int { return 0 }
