@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"sync/atomic"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 
+	"github.com/hsha-go/hsha/cmd/internal/admin"
 	"github.com/hsha-go/hsha/services/httpd"
 	"github.com/hsha-go/hsha/services/httpd/accesslog"
 	"github.com/hsha-go/hsha/services/httpd/site"
@@ -45,7 +45,7 @@ func openHTTP(root, accessLogPath string, log zerolog.Logger) (*instance, error)
 		}
 	}))
 	web.filePerConn = root != ""
-	web.metrics = []prometheus.Collector{prometheus.CollectorFunc(counts.collect)}
+	web.metrics = counts.samples
 	if access != nil {
 		web.reload, web.close = access.Reopen, access.Close
 	}
@@ -55,17 +55,19 @@ func openHTTP(root, accessLogPath string, log zerolog.Logger) (*instance, error)
 // statusCounts is indexed by status, which has three digits.
 type statusCounts [1000]atomic.Uint64
 
-var responsesMetric = prometheus.NewDesc("hsha_http_responses_total",
-	"HTTP responses by status; 0 is a connection closed in place of one.", []string{"code"}, nil)
-
-func (c *statusCounts) collect(metrics chan<- prometheus.Metric) {
+func (c *statusCounts) samples() (all []admin.Sample) {
+	series := admin.Series{
+		Name: "http_responses_total", Label: "code",
+		Help: "HTTP responses by status; 0 is a connection closed in place of one.",
+	}
 	for status := range c {
 		// A series that appears only with its first failure would hide that one from rate().
 		always := status == http.StatusOK || status == http.StatusInternalServerError ||
 			status == http.StatusServiceUnavailable
 		if count := c[status].Load(); count > 0 || always {
-			metrics <- prometheus.MustNewConstMetric(responsesMetric, prometheus.CounterValue, float64(count),
-				strconv.Itoa(status))
+			series.LabelValue = strconv.Itoa(status)
+			all = append(all, admin.Sample{Series: series, Value: count})
 		}
 	}
+	return all
 }

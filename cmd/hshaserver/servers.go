@@ -70,7 +70,7 @@ func (g *servers) start(s *settings, set sockets.Set, process portion) error {
 		}
 		server.Reactors, server.Balance, server.Poller = s.reactors, s.balance, s.poller
 		server.ProxyFrom, server.Logger, server.LogPayloads = s.proxyFrom, g.log, s.logLevel == zerolog.TraceLevel
-		if g.certs != nil {
+		if g.certs != nil && !socket.Kind.IsPlain() {
 			server.TLS = g.certs.Config()
 		}
 		if g.instance.adjust != nil {
@@ -117,7 +117,7 @@ func (g *servers) serve(set sockets.Set, share func(sockets.Listener) sockets.Li
 }
 
 func add(server *hsha.Server, socket sockets.Socket, share func(sockets.Listener) sockets.Listener) error {
-	if socket.Kind == sockets.Packet {
+	if socket.Kind.IsPacket() {
 		conn, err := socket.PacketConn()
 		if err != nil {
 			return err
@@ -134,8 +134,14 @@ func add(server *hsha.Server, socket sockets.Socket, share func(sockets.Listener
 	return server.Add(listener)
 }
 
-// Status gives the engine's statistics.
-func (g *servers) Status() admin.Status { return admin.Status{Stats: g.host.Stats(), Processes: 1} }
+// Status gives the engine's statistics and the service's.
+func (g *servers) Status() admin.Status {
+	status := admin.Status{Stats: g.host.Stats(), Processes: 1}
+	if g.instance.metrics != nil {
+		status.Samples = g.instance.metrics()
+	}
+	return status
+}
 
 // Conns lists the engine's connections.
 func (g *servers) Conns(ctx context.Context) (all []admin.Conn, err error) {

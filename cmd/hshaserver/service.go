@@ -5,10 +5,10 @@ import (
 	"flag"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 
 	"github.com/hsha-go/hsha"
+	"github.com/hsha-go/hsha/cmd/internal/admin"
 	"github.com/hsha-go/hsha/cmd/internal/sockets"
 	"github.com/hsha-go/hsha/services/websocket"
 )
@@ -59,8 +59,8 @@ type instance struct {
 	// close runs once, after the servers have drained or failed to start. Its context is what is left of the grace,
 	// and may have ended. Its error is logged and makes the exit status 1.
 	close func(ctx context.Context) error
-	// metrics are added to /metrics. They come from one process, so a service that has any sets noProcesses.
-	metrics []prometheus.Collector
+	// metrics gives what is added to /metrics. Any goroutine may call it, also after close, and it must not wait.
+	metrics func() []admin.Sample
 }
 
 // serving is the instance of a service that is one server and nothing more.

@@ -5,7 +5,6 @@ import (
 	"os"
 	"slices"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 
 	"github.com/hsha-go/hsha/cmd/internal/admin"
@@ -73,7 +72,6 @@ func (p *program) startServing() error {
 			return err
 		}
 	}
-	var metrics []prometheus.Collector
 	if s.processes > 1 {
 		master, err := supervisor.Start(supervisor.Config{
 			Children: s.processes, Binary: handover.Binary(), Sockets: set, Log: p.log,
@@ -91,20 +89,20 @@ func (p *program) startServing() error {
 			local.abandon(s)
 			return err
 		}
-		p.serving, p.failed, metrics = local, local.failed, local.instance.metrics
+		p.serving, p.failed = local, local.failed
 	}
 	for i, socket := range p.sockets.Endpoints() {
-		p.endpoints = append(p.endpoints, admin.Serve(listeners[i], p.handler(socket.Kind, metrics), p.log))
+		p.endpoints = append(p.endpoints, admin.Serve(listeners[i], p.handler(socket.Kind), p.log))
 	}
 	return nil
 }
 
-func (p *program) handler(kind sockets.Kind, metrics []prometheus.Collector) http.Handler {
+func (p *program) handler(kind sockets.Kind) http.Handler {
 	if kind == sockets.Debug {
 		return admin.Debugging(p.serving)
 	}
 	return admin.Monitoring(p.serving, admin.About{
-		Version: version.String(), Service: p.settings.service.name, Draining: p.draining.Load, Metrics: metrics,
+		Version: version.String(), Service: p.settings.service.name, Draining: p.draining.Load,
 	})
 }
 

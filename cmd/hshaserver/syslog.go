@@ -5,22 +5,26 @@ import (
 	"errors"
 	"flag"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 
 	"github.com/hsha-go/hsha"
+	"github.com/hsha-go/hsha/cmd/internal/admin"
 	"github.com/hsha-go/hsha/cmd/internal/sockets"
 	"github.com/hsha-go/hsha/services/syslog"
 	"github.com/hsha-go/hsha/services/syslog/record"
 	"github.com/hsha-go/hsha/services/syslog/routes"
 )
 
-const relpKind sockets.Kind = "relp"
+const (
+	relpKind      sockets.Kind = "relp"
+	plainRELPKind              = relpKind + sockets.Plain
+	plainKind                  = sockets.Stream + sockets.Plain
+)
 
 var syslogService = service{
 	name:    "syslog",
-	summary: "the log server: syslog over TCP and TLS, -listen udp:ADDRESS and -listen relp:ADDRESS",
-	kinds:   []sockets.Kind{sockets.Packet, relpKind},
+	summary: "the log server: TCP and TLS; -listen also takes udp:, relp:, unixgram:, tcp+plain: and relp+plain:",
+	kinds:   []sockets.Kind{sockets.Packet, sockets.LocalPacket, relpKind, plainKind, plainRELPKind},
 	define:  defineSyslog,
 }
 
@@ -48,7 +52,9 @@ func openSyslog(config syslog.Config) (*instance, error) {
 	}
 	return &instance{
 		servers: map[sockets.Kind]*hsha.Server{
-			sockets.Stream: logs.NewStreamServer(), sockets.Packet: logs.NewPacketServer(), relpKind: logs.NewRELPServer(),
+			sockets.Stream: logs.NewStreamServer(), plainKind: logs.NewStreamServer(),
+			relpKind: logs.NewRELPServer(), plainRELPKind: logs.NewRELPServer(),
+			sockets.Packet: logs.NewPacketServer(), sockets.LocalPacket: logs.NewPacketServer(),
 		},
 		adjust: func(server *hsha.Server) error {
 			if server.Limits.MaxQueueWait > 0 {
@@ -63,33 +69,32 @@ func openSyslog(config syslog.Config) (*instance, error) {
 			}
 			return err
 		},
-		close: logs.Close,
-		metrics: []prometheus.Collector{
-			prometheus.CollectorFunc(func(metrics chan<- prometheus.Metric) { collectSyslog(logs.Stats(), metrics) }),
-		},
+		close:   logs.Close,
+		metrics: func() []admin.Sample { return syslogSamples(logs.Stats()) },
 	}, nil
 }
 
-func collectSyslog(stats syslog.Stats, metrics chan<- prometheus.Metric) {
-	var labels prometheus.Labels
-	sample := func(name, help string, kind prometheus.ValueType, value uint64) {
-		metrics <- prometheus.MustNewConstMetric(
-			prometheus.NewDesc("hsha_syslog_"+name, help, nil, labels), kind, float64(value))
+func syslogSamples(stats syslog.Stats) (all []admin.Sample) {
+	var series admin.Series
+	sample := func(name, help string, kind admin.Kind, value uint64) {
+		series.Name, series.Help, series.Kind = "syslog_"+name, help, kind
+		all = append(all, admin.Sample{Series: series, Value: value})
 	}
-	const counter, gauge = prometheus.CounterValue, prometheus.GaugeValue
+	const counter = admin.Counter
 	sample("received_total", "Records received.", counter, stats.Received)
 	sample("unparsed_total", "Routed records whose header was not understood.", counter, stats.Unparsed)
 	sample("unrouted_total", "Records that the routes sent to no sink.", counter, stats.Unrouted)
 	for name, sink := range stats.Sinks {
-		labels = prometheus.Labels{"sink": name}
+		series.Label, series.LabelValue = "sink", name
 		var healthy uint64
 		if !sink.Failing {
 			healthy = 1
 		}
 		sample("stored_total", "Records that the sink has committed.", counter, sink.Stored)
 		sample("dropped_total", "Records given up for a failing sink; another sink has them.", counter, sink.Dropped)
-		sample("sink_backlog", "Records that wait for the sink.", gauge, sink.Backlog)
+		sample("sink_backlog", "Records that wait for the sink.", admin.Gauge, sink.Backlog)
 		sample("sink_failures_total", "Commits that failed.", counter, sink.Failures)
-		sample("sink_healthy", "0 if the latest commit failed or has taken over five seconds.", gauge, healthy)
+		sample("sink_healthy", "0 if the latest commit failed or has taken over five seconds.", admin.Health, healthy)
 	}
+	return all
 }

@@ -128,8 +128,14 @@ func parseListen(text string) (sockets.Address, error) {
 	if kind, place, ok := strings.Cut(text, ":"); ok && slices.Contains(listenKinds(), sockets.Kind(kind)) {
 		address = sockets.Address{Kind: sockets.Kind(kind), Place: place}
 	}
+	if address.Kind == sockets.LocalPacket {
+		if address.Place == "" {
+			return address, errors.New("want unixgram:/path")
+		}
+		address.Place = "unix:" + address.Place
+	}
 	if network, _ := socket.SplitAddress(address.Place); network == "unix" && address.Kind == sockets.Packet {
-		return address, errors.New("want udp:host:port")
+		return address, errors.New("want udp:host:port or unixgram:/path")
 	}
 	return address, checkPlace(address.Place)
 }

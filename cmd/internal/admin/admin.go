@@ -13,8 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/hsha-go/hsha"
 )
 
@@ -37,6 +35,8 @@ type Status struct {
 	hsha.Stats
 	// Processes is the number that serve now, and Restarts the number of times that one was replaced.
 	Processes, Restarts int
+	// Samples are the service's own metrics.
+	Samples []Sample
 }
 
 // Conn is one entry of /conns.
@@ -51,8 +51,6 @@ type About struct {
 	Version, Service string
 	// Draining reports whether the program has been told to stop.
 	Draining func() bool
-	// Metrics are the service's own.
-	Metrics []prometheus.Collector
 }
 
 // Monitoring serves /metrics, /healthz and /readyz.

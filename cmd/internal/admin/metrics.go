@@ -19,7 +19,6 @@ func metricsHandler(source Source, about About) http.Handler {
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
-	registry.MustRegister(about.Metrics...)
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }
 
@@ -67,6 +66,10 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	out.histogram("queue_wait_seconds", "Time from a request's arrival to the start of its job.", &s.QueueWait)
 	out.histogram("handler_seconds", "Time that a request ran.", &s.HandlerTime)
 	out.histogram("loop_lag_seconds", "Length of a reactor's turns: how long an event can go unseen.", &s.LoopLag)
+
+	for _, sample := range s.Samples {
+		out.own(sample)
+	}
 }
 
 type scrape chan<- prometheus.Metric
@@ -77,6 +80,17 @@ func describe(name, help string, labels prometheus.Labels) *prometheus.Desc {
 
 func (s scrape) sample(name, help string, kind prometheus.ValueType, value float64, labels prometheus.Labels) {
 	s <- prometheus.MustNewConstMetric(describe(name, help, labels), kind, value)
+}
+
+func (s scrape) own(sample Sample) {
+	kind, labels := prometheus.GaugeValue, prometheus.Labels{}
+	if sample.Kind == Counter {
+		kind = prometheus.CounterValue
+	}
+	if sample.Label != "" {
+		labels[sample.Label] = sample.LabelValue
+	}
+	s.sample(sample.Name, sample.Help, kind, float64(sample.Value), labels)
 }
 
 func (s scrape) gauge(name, help string, value float64) {

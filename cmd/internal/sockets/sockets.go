@@ -29,9 +29,20 @@ const (
 	Stream Kind = "tcp"
 	// Packet is the service's protocol over UDP.
 	Packet Kind = "udp"
-	Admin  Kind = "admin"
-	Debug  Kind = "debug"
+	// LocalPacket is the same over a unix datagram socket.
+	LocalPacket Kind = "unixgram"
+	Admin       Kind = "admin"
+	Debug       Kind = "debug"
 )
+
+// Plain ends the name of a stream kind that has no TLS even if the program has a certificate.
+const Plain = "+plain"
+
+// IsPlain reports whether the kind was chosen to do without TLS.
+func (k Kind) IsPlain() bool { return k == LocalPacket || strings.HasSuffix(string(k), Plain) }
+
+// IsPacket reports whether the socket takes datagrams.
+func (k Kind) IsPacket() bool { return k == Packet || k == LocalPacket }
 
 // IsService reports whether the service answers on the socket, rather than the program's own endpoints.
 func (k Kind) IsService() bool { return k != Admin && k != Debug }
@@ -89,8 +100,8 @@ func (s Socket) fits(wanted Address) bool {
 
 func open(address Address) (Socket, error) {
 	fresh := Socket{Address: address}
-	if address.Kind == Packet {
-		conn, err := net.ListenPacket("udp", address.Place)
+	if address.Kind.IsPacket() {
+		conn, err := socket.ListenPacket(address.Place)
 		if err != nil {
 			return Socket{}, err
 		}
@@ -119,7 +130,7 @@ func (s Socket) keepPackets(conn net.PacketConn) (_ Socket, err error) {
 }
 
 func (s Socket) boundTo(local net.Addr) Socket {
-	if s.Bound = local.String(); local.Network() == "unix" {
+	if s.Bound = local.String(); strings.HasPrefix(local.Network(), "unix") {
 		s.Bound = "unix:" + s.Bound
 	}
 	if s.Activated {
@@ -143,7 +154,7 @@ func (s Socket) Listener() (Listener, error) {
 	return listener.(Listener), nil
 }
 
-// PacketConn is [Socket.Listener] for a [Packet] socket.
+// PacketConn is [Socket.Listener] for a datagram socket.
 func (s Socket) PacketConn() (net.PacketConn, error) { return wrap(s, net.FilePacketConn) }
 
 func wrap[T any](s Socket, fromFile func(*os.File) (T, error)) (wrapped T, err error) {
@@ -179,7 +190,12 @@ func (set Set) Close() {
 func (set Set) RefuseNew() {
 	const roundTrip = 50 * time.Millisecond
 	set.Unlink()
-	refusing := set.Only(func(s Socket) bool { return !s.Activated && s.Kind != Packet && socket.RefuseNew(s.FD) })
+	for _, s := range set {
+		if s.Kind == LocalPacket && !s.Activated {
+			_ = unix.Shutdown(s.FD, unix.SHUT_RD) // a sender gets an error, and what is queued can still be read
+		}
+	}
+	refusing := set.Only(func(s Socket) bool { return !s.Activated && !s.Kind.IsPacket() && socket.RefuseNew(s.FD) })
 	if len(refusing) > 0 {
 		time.Sleep(roundTrip)
 	}

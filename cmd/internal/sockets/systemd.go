@@ -11,7 +11,7 @@ import (
 )
 
 // Activated returns the sockets that systemd passed to this process. A socket whose FileDescriptorName is one of the
-// named kinds is of that kind; any other is a [Stream] or a [Packet].
+// named kinds is of that kind; any other is a [Stream], a [Packet] or a [LocalPacket].
 func Activated(named []Kind) (Set, error) {
 	var set Set
 	for _, file := range activation.Files(true) {
@@ -34,6 +34,9 @@ func adopt(file *os.File, named []Kind) (Socket, error) {
 	found := Socket{Address: Address{Kind: Stream}, FD: fd, Activated: true}
 	if style == unix.SOCK_DGRAM {
 		found.Kind = Packet
+		if family, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_DOMAIN); family == unix.AF_UNIX {
+			found.Kind = LocalPacket
+		}
 		conn, err := found.PacketConn()
 		if err != nil {
 			return Socket{}, err
@@ -43,7 +46,7 @@ func adopt(file *os.File, named []Kind) (Socket, error) {
 	if listening, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_ACCEPTCONN); listening == 0 {
 		return Socket{}, errors.New("it is not listening; set Accept=no in the socket unit")
 	}
-	if slices.Contains(named, Kind(file.Name())) && Kind(file.Name()) != Packet {
+	if slices.Contains(named, Kind(file.Name())) && !Kind(file.Name()).IsPacket() {
 		found.Kind = Kind(file.Name())
 	}
 	listener, err := found.Listener()

@@ -80,7 +80,7 @@ func (c *Child) Obey(servers admin.Source) {
 // Report sends the statistics. A child does so unasked before it exits, so that its last requests are counted.
 func (c *Child) Report(servers admin.Source) {
 	status := servers.Status()
-	c.send(answer{Stats: &status.Stats})
+	c.send(answer{Status: &status})
 }
 
 func (c *Child) listConns(servers admin.Source) {

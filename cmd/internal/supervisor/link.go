@@ -6,10 +6,10 @@ import (
 	"errors"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
-	"github.com/hsha-go/hsha"
 	"github.com/hsha-go/hsha/cmd/internal/admin"
 )
 
@@ -31,9 +31,9 @@ const (
 )
 
 type answer struct {
-	Stats *hsha.Stats  `json:",omitempty"`
-	Conns []admin.Conn `json:",omitempty"`
-	Error string       `json:",omitempty"`
+	Status *admin.Status `json:",omitempty"`
+	Conns  []admin.Conn  `json:",omitempty"`
+	Error  string        `json:",omitempty"`
 }
 
 var errEnded = errors.New("the process has ended")
@@ -55,7 +55,7 @@ type link struct {
 	mu      sync.Mutex
 	waiting chan answer // nil unless a question is outstanding
 	asked   time.Time
-	stats   hsha.Stats // the latest heard
+	status  admin.Status // the latest heard
 }
 
 func newLink(conn net.Conn) *link {
@@ -72,8 +72,8 @@ func (l *link) listen() {
 			return
 		}
 		l.mu.Lock()
-		if heard.Stats != nil {
-			l.stats = *heard.Stats
+		if heard.Status != nil {
+			l.status = *heard.Status
 		}
 		if l.waiting != nil {
 			l.waiting <- heard
@@ -109,10 +109,10 @@ func (l *link) ask(ctx context.Context, question order) (answer, error) {
 }
 
 // latest returns the last statistics heard. A child that owes an answer has been stalled for at least that long.
-func (l *link) latest() hsha.Stats {
+func (l *link) latest() admin.Status {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	stats := l.stats
+	stats := l.status
 	if l.waiting != nil {
 		stats.Stalled = max(stats.Stalled, time.Since(l.asked))
 	}
@@ -120,10 +120,12 @@ func (l *link) latest() hsha.Stats {
 }
 
 // close returns the counters of a child that has ended, with no gauges.
-func (l *link) close() hsha.Stats {
+func (l *link) close() admin.Status {
 	_ = l.conn.Close()
 	<-l.ended
 	stats := l.latest()
 	stats.Conns, stats.Queued, stats.Workers, stats.Buffered, stats.Stalled = 0, 0, 0, 0, 0
+	stats.Samples = slices.DeleteFunc(slices.Clone(stats.Samples),
+		func(s admin.Sample) bool { return s.Kind != admin.Counter })
 	return stats
 }

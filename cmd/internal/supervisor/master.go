@@ -15,7 +15,6 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/hsha-go/hsha"
 	"github.com/hsha-go/hsha/cmd/internal/admin"
 	"github.com/hsha-go/hsha/cmd/internal/process"
 	"github.com/hsha-go/hsha/cmd/internal/sockets"
@@ -55,7 +54,7 @@ type Master struct {
 
 	mu       sync.Mutex
 	children []*child // by slot; nil while one is down
-	departed hsha.Stats
+	departed admin.Status
 	restarts int
 }
 
@@ -175,7 +174,8 @@ func (m *Master) bury(slot int, c *child) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.children[slot] = nil
-	m.departed.Add(&last)
+	m.departed.Add(&last.Stats)
+	m.departed.Samples = admin.Combine(m.departed.Samples, last.Samples)
 }
 
 func (m *Master) present() []*child {
@@ -204,11 +204,12 @@ func (m *Master) Status() admin.Status {
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	status := admin.Status{Stats: m.departed, Restarts: m.restarts}
+	status := admin.Status{Stats: m.departed.Stats, Samples: m.departed.Samples, Restarts: m.restarts}
 	for _, c := range m.children {
 		if c != nil {
 			stats := c.latest()
-			status.Add(&stats)
+			status.Add(&stats.Stats)
+			status.Samples = admin.Combine(status.Samples, stats.Samples)
 			status.Processes++
 		}
 	}
