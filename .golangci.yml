@@ -133,6 +133,7 @@ linters:
             - github.com/hsha-go/hsha/codec
             - github.com/hsha-go/hsha/examples/
             - github.com/hsha-go/hsha/internal/linuxonly
+            - github.com/hsha-go/hsha/internal/pemfile
             - github.com/hsha-go/hsha/internal/plaintext
             - github.com/hsha-go/hsha/io/reactor
             - github.com/hsha-go/hsha/io/socket

@@ -1,10 +1,10 @@
 // Package syslog is a log server: it takes records from many machines over TCP, TLS, UDP and RELP, and routes each to
-// the screen, files, commands or databases.
+// the screen, files, commands, databases or other servers.
 //
 // A record's way runs through the packages below this one. The reactor cuts the input into runs of messages (framing).
 // A worker's handler chooses each message's sinks (routes), posts it to their queues (spool) and defers its reply.
-// Each queue's goroutine parses (record) and commits (sink, store) whatever waits, and then completes the replies,
-// which acknowledges RELP and lets paused senders go on.
+// Each queue's goroutine parses (record) and commits (sink, store, uplink) whatever waits, and then completes the
+// replies, which acknowledges RELP and lets paused senders go on.
 package syslog
 
 import (

@@ -5,12 +5,8 @@
 package certs
 
 import (
-	"bytes"
 	"crypto/tls"
-	"crypto/x509"
-	"encoding/pem"
-	"fmt"
-	"os"
+	"errors"
 	"sync"
 
 	"github.com/rs/zerolog"
@@ -18,6 +14,7 @@ import (
 
 	"github.com/hsha-go/hsha/internal/gnutls"
 	_ "github.com/hsha-go/hsha/internal/linuxonly" // explains a build for another system
+	"github.com/hsha-go/hsha/internal/pemfile"
 )
 
 // Files names the PEM files. ClientCA may be empty; if it is not, clients must show a certificate that it vouches for.
@@ -100,17 +97,11 @@ func (r *Reloader) apply(what, path string, load func(*tls.Config) error) {
 }
 
 func (f Files) loadPair(into *tls.Config) error {
-	chain, _, err := readCertificates(f.Cert)
-	if err != nil {
-		return &FileError{"cert", err}
-	}
-	key, err := readPEM(f.Key)
-	if err != nil {
+	pair, err := pemfile.Pair(f.Cert, f.Key)
+	if _, key := errors.AsType[pemfile.KeyError](err); key {
 		return &FileError{"key", err}
-	}
-	pair, err := tls.X509KeyPair(chain, key)
-	if err != nil {
-		return &FileError{"key", fmt.Errorf("%s: %w", f.Key, err)}
+	} else if err != nil {
+		return &FileError{"cert", err}
 	}
 	into.Certificates = []tls.Certificate{pair}
 	return nil
@@ -120,45 +111,12 @@ func (f Files) loadClientCA(into *tls.Config) error {
 	if f.ClientCA == "" {
 		return nil
 	}
-	_, authorities, err := readCertificates(f.ClientCA)
+	authorities, err := pemfile.Authorities(f.ClientCA)
 	if err != nil {
 		return &FileError{"client-ca", err}
 	}
-	into.ClientAuth, into.ClientCAs = tls.RequireAndVerifyClientCert, x509.NewCertPool()
-	for _, authority := range authorities {
-		into.ClientCAs.AddCert(authority)
-	}
+	into.ClientAuth, into.ClientCAs = tls.RequireAndVerifyClientCert, authorities
 	return nil
-}
-
-// readCertificates refuses a file with a damaged block. The standard loaders pass over one in silence, which would
-// turn a half-written file into a shorter chain.
-func readCertificates(path string) (text []byte, found []*x509.Certificate, err error) {
-	if text, err = readPEM(path); err != nil {
-		return nil, nil, err
-	}
-	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
-		if block.Type != "CERTIFICATE" {
-			continue
-		}
-		certificate, err := x509.ParseCertificate(block.Bytes)
-		if err != nil {
-			return nil, nil, fmt.Errorf("%s: %w", path, err)
-		}
-		found = append(found, certificate)
-	}
-	if len(found) < bytes.Count(text, []byte("-----BEGIN CERTIFICATE-----")) {
-		return nil, nil, fmt.Errorf("%s: a PEM certificate is cut short or damaged", path)
-	}
-	if len(found) == 0 {
-		return nil, nil, fmt.Errorf("%s holds no PEM certificate", path)
-	}
-	return text, found, nil
-}
-
-func readPEM(path string) ([]byte, error) {
-	text, err := os.ReadFile(path)
-	return bytes.TrimPrefix(text, []byte("\uFEFF")), err // a byte-order mark would hide the first block
 }
 
 // A stamp changes whenever a file is written, replaced, removed or given other permissions.

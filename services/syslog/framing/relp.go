@@ -49,9 +49,9 @@ func (relp) Decode(in *codec.Input) (codec.Frame, error) {
 	return run(size), nil
 }
 
-// A Command is one frame from a RELP client.
+// A Command is one RELP frame.
 type Command struct {
-	// Name is "open", "syslog", "close" or something unknown.
+	// Name is "open", "syslog", "close", a server's "rsp", or something unknown.
 	Name []byte
 	// Data is the message of "syslog", or the offers of "open".
 	Data Message
@@ -73,6 +73,12 @@ func Commands(run []byte) iter.Seq[Command] {
 			run = run[min(head.size(), len(run)):]
 		}
 	}
+}
+
+// Number is the frame's transaction number.
+func (c Command) Number() int {
+	number, _ := leadingNumber(c.transaction)
+	return number
 }
 
 // AppendResponse appends the "rsp" frame that answers c. A hint, whose transaction number is 0, gets none.

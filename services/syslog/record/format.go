@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 	"time"
 	"unicode"
 	"unicode/utf8"
@@ -16,7 +17,7 @@ import (
 	"github.com/hsha-go/hsha/internal/plaintext"
 )
 
-// A Format is a way to write a record as one line. In each, no byte of a record can end the line or drive a terminal.
+// A Format is a way to write a record as one line, in which no byte of it can end the line or drive a terminal.
 type Format uint8
 
 const (
@@ -28,6 +29,8 @@ const (
 	Coloured
 	// JSON is an object with every field.
 	JSON
+	// Syslog is the exception: an RFC 5424 message for another server, with the text as it is and no ending.
+	Syslog
 )
 
 // ScreenFormat is [Coloured] for a terminal, unless NO_COLOR is set, and otherwise [Brief].
@@ -49,10 +52,39 @@ type Formatter struct {
 
 // Append appends the record's line, with its LF.
 func (f *Formatter) Append(dst []byte, r *Record) []byte {
-	if f.Format == JSON {
+	switch f.Format {
+	case JSON:
 		return f.appendJSON(dst, r)
+	case Syslog:
+		return f.appendSyslog(dst, r)
+	default:
+		return f.appendText(dst, r)
 	}
-	return f.appendText(dst, r)
+}
+
+const cutMark = " [truncated]"
+
+func (f *Formatter) appendSyslog(dst []byte, r *Record) []byte {
+	dst = strconv.AppendUint(append(dst, '<'), uint64(r.Facility)*8+uint64(r.Severity), 10)
+	dst = f.time.append(append(dst, ">1 "...), r.Time)
+	dst = appendField(appendField(appendField(appendField(appendField(dst, r.Host), r.App), r.PID), r.MsgID), r.Data)
+	if len(r.Message) > 0 {
+		dst = append(append(dst, ' '), r.Message...)
+	}
+	if r.Flags&Truncated != 0 {
+		dst = append(dst, cutMark...)
+	}
+	if last := dst[len(dst)-1]; last == '\n' || last == 0 {
+		dst = append(dst, '\n') // a receiver takes off one ending, which must not be the text's own
+	}
+	return dst
+}
+
+func appendField(dst, field []byte) []byte {
+	if len(field) == 0 {
+		return append(dst, " -"...)
+	}
+	return append(append(dst, ' '), field...)
 }
 
 const resetColour = "\x1b[0m"
@@ -88,7 +120,7 @@ func (f *Formatter) appendText(dst []byte, r *Record) []byte {
 	}
 	dst = appendEscaped(dst, r.Message)
 	if r.Flags&Truncated != 0 {
-		dst = append(dst, " [truncated]"...)
+		dst = append(dst, cutMark...)
 	}
 	return append(dst, '\n')
 }

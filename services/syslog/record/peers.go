@@ -12,8 +12,8 @@ type Peers struct {
 	wanted, unwanted []netip.Prefix
 }
 
-// localPeer is the Peer of a record from a unix socket. As a prefix, it is the zero one.
-const localPeer = "localhost"
+// LocalPeer is the Peer of a record from a unix socket. As a prefix, it is the zero one.
+const LocalPeer = "localhost"
 
 // ParsePeers reads addresses, networks such as 10.0.0.0/8, and "localhost". "!" before one excludes it.
 func ParsePeers(words []string) (peers Peers, err error) {
@@ -22,7 +22,7 @@ func ParsePeers(words []string) (peers Peers, err error) {
 }
 
 func parseNetwork(word string) (network netip.Prefix, err error) {
-	if strings.EqualFold(word, localPeer) {
+	if strings.EqualFold(word, LocalPeer) {
 		return netip.Prefix{}, nil
 	}
 	if address, err := netip.ParseAddr(word); err == nil {
@@ -46,12 +46,12 @@ func (p *Peers) Selects(peer []byte) bool {
 		return true
 	}
 	var address netip.Addr
-	if string(peer) != localPeer {
+	if string(peer) != LocalPeer {
 		address, _ = netip.ParseAddr(string(peer)) // what is no address is in no network
 	}
 	holds := func(network netip.Prefix) bool {
 		if !network.IsValid() {
-			return string(peer) == localPeer || address.IsLoopback()
+			return string(peer) == LocalPeer || address.IsLoopback()
 		}
 		return network.Contains(address.WithZone(""))
 	}

@@ -14,16 +14,20 @@ import (
 	"github.com/hsha-go/hsha/services/syslog/record"
 	"github.com/hsha-go/hsha/services/syslog/sink"
 	"github.com/hsha-go/hsha/services/syslog/store"
+	"github.com/hsha-go/hsha/services/syslog/uplink"
 )
 
 // A sinkEntry is one [sink.NAME] of a routes file.
 type sinkEntry struct {
-	File, SQLite, Postgres string
-	Command                words
-	Format, Retain         string
-	Timeout                string
-	MaxSize                string `toml:"max-size"`
-	MaxFiles               *int   `toml:"max-files"`
+	File, SQLite, Postgres, Forward string
+	Command                         words
+	Format, Retain                  string
+	Timeout                         string
+	MaxSize                         string `toml:"max-size"`
+	MaxFiles                        *int   `toml:"max-files"`
+	CA                              string `toml:"tls-ca"`
+	Cert                            string `toml:"tls-cert"`
+	Key                             string `toml:"tls-key"`
 }
 
 // spec also returns the key that is at fault, or else the one that names the destination.
@@ -32,7 +36,7 @@ func (e *sinkEntry) spec(retain time.Duration) (spec sink.Spec, key string, err 
 		return spec, key, err
 	}
 	switch format := fold(e.Format); {
-	case format != "" && spec.Kind == sink.Database:
+	case format != "" && (spec.Kind == sink.Database || spec.Kind == sink.Forward):
 		return spec, "format", errors.New("only a file or a command has a format")
 	case format == "json":
 		spec.Format = record.JSON
@@ -45,7 +49,33 @@ func (e *sinkEntry) spec(retain time.Duration) (spec sink.Spec, key string, err 
 	if faulty, err := e.limit(&spec); err != nil {
 		return spec, faulty, err
 	}
+	if faulty, err := e.secure(&spec.Next); err != nil {
+		return spec, faulty, err
+	}
 	return spec, key, nil
+}
+
+// secure gives the next server the entry's certificates, or returns the key at fault.
+func (e *sinkEntry) secure(next *uplink.Target) (key string, err error) {
+	switch {
+	case e.Cert != "":
+		key = "tls-cert"
+	case e.Key != "":
+		key = "tls-key"
+	case e.CA != "":
+		key = "tls-ca"
+	default:
+		return "", nil
+	}
+	if !next.TLS {
+		return key, fmt.Errorf("%s is for a forward to relp+tls:HOST:PORT or tcp+tls:HOST:PORT", key)
+	}
+	if (e.Cert == "") != (e.Key == "") {
+		return key, errors.New("give both tls-cert and tls-key, or neither")
+	}
+	next.CA, next.Cert, next.Key = e.CA, e.Cert, e.Key
+	_, err = next.LoadTLS()
+	return "", err
 }
 
 // limit sets the limits that the entry gives, or returns the key at fault.
@@ -75,8 +105,9 @@ func (e *sinkEntry) limit(spec *sink.Spec) (key string, err error) {
 		}
 	}
 	if e.Timeout != "" {
-		if spec.Timeout, err = record.ParseAge(e.Timeout); err == nil && (spec.Kind != sink.Command || spec.Timeout == 0) {
-			err = errors.New("timeout is a time above zero, for a command")
+		waits := spec.Kind == sink.Command || spec.Next.RELP
+		if spec.Timeout, err = record.ParseAge(e.Timeout); err == nil && (!waits || spec.Timeout == 0) {
+			err = errors.New("timeout is a time above zero, for a command or a forward by RELP")
 		}
 	}
 	return "timeout", err
@@ -96,9 +127,13 @@ func (e *sinkEntry) destination() (spec sink.Spec, key string, err error) {
 	if e.Postgres != "" {
 		given, spec = append(given, "postgres"), Database(strings.TrimSpace(e.Postgres), 0).Spec
 	}
+	if e.Forward != "" {
+		given, spec = append(given, "forward"), sink.Spec{Kind: sink.Forward}
+		spec.Next, err = uplink.ParseTarget(e.Forward)
+	}
 	switch {
 	case len(given) == 0:
-		return spec, "", errors.New("give one of file, command, sqlite and postgres")
+		return spec, "", errors.New("give one of file, command, sqlite, postgres and forward")
 	case len(given) > 1:
 		return spec, given[1], fmt.Errorf("give %s or %s, not both", given[0], given[1])
 	case spec.Kind == sink.File && sink.IsPattern(spec.Target):

@@ -1,4 +1,4 @@
-// Package sink writes records to their destinations: the screen, files, a command or a database.
+// Package sink writes records to their destinations: the screen, files, a command, a database or another server.
 // A [Sink] belongs to one goroutine, and its methods block.
 package sink
 
@@ -14,6 +14,7 @@ import (
 
 	_ "github.com/hsha-go/hsha/internal/linuxonly" // explains a build for another system
 	"github.com/hsha-go/hsha/services/syslog/record"
+	"github.com/hsha-go/hsha/services/syslog/uplink"
 )
 
 // A Sink takes records in batches.
@@ -37,6 +38,8 @@ type Sink interface {
 type Traits struct {
 	// Keeps says that a committed record can be found again.
 	Keeps bool
+	// Forwards says that the sink is another server.
+	Forwards bool
 	// Acts says that even a failed commit may have had its effect, so it should not be repeated for ever.
 	Acts bool
 	// Down is why the destination could not be reached at first. The sink tries again when it has records.
@@ -53,6 +56,7 @@ const (
 	Files    Kind = "files"
 	Command  Kind = "command"
 	Database Kind = "database"
+	Forward  Kind = "forward"
 )
 
 // Expires reports whether sinks of this kind heed [Spec.Retain].
@@ -63,6 +67,8 @@ type Spec struct {
 	Kind Kind
 	// Target is a file's path or [Pattern], a database's path or URL, or a command's program.
 	Target string
+	// Next is the server to forward to.
+	Next uplink.Target
 	// Args are a command's arguments.
 	Args []string
 	// Format is how a file or command gets its lines.
@@ -73,7 +79,7 @@ type Spec struct {
 	MaxSize int64
 	// MaxFiles is how many files senders' names may make of a pattern, for each date. The default is 100,000.
 	MaxFiles int
-	// Timeout is how long a command may run. The default is 30 s.
+	// Timeout is how long a command may run (30 s by default), or a RELP server answer nothing (90 s).
 	Timeout time.Duration
 }
 
@@ -81,7 +87,7 @@ type Spec struct {
 func (s Spec) Equal(other Spec) bool {
 	return s.Kind == other.Kind && s.Target == other.Target && slices.Equal(s.Args, other.Args) &&
 		s.Format == other.Format && s.Retain == other.Retain && s.MaxSize == other.MaxSize &&
-		s.MaxFiles == other.MaxFiles && s.Timeout == other.Timeout
+		s.MaxFiles == other.MaxFiles && s.Timeout == other.Timeout && s.Next == other.Next
 }
 
 // Open opens the sink, and fails at once unless the destination works or is a server that may come back.
@@ -97,6 +103,8 @@ func Open(ctx context.Context, spec Spec, screen io.Writer, log zerolog.Logger) 
 		return openCommand(spec)
 	case Database:
 		return openDatabase(ctx, spec, log)
+	case Forward:
+		return openForward(ctx, spec)
 	}
 	return nil, fmt.Errorf("unknown kind of sink %q", spec.Kind)
 }

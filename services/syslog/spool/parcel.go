@@ -86,9 +86,14 @@ func (p *Parcel) Add(message framing.Message, sinks uint64) {
 }
 
 // coveredBy reports that each message also goes to one of the sinks, or to one of those that keep records if its own
-// does: a line on the screen is no substitute for a row in a database.
+// does: a line on the screen is no substitute for a row in a database. Nothing stands in for a server that acknowledges
+// records, to a sender that is promised they have arrived.
 func (p *Parcel) coveredBy(sinks, keeping uint64) bool {
-	if p.To.keeps.Load() {
+	keeps, forwards := p.To.keeps.Load(), p.To.forwards.Load()
+	if keeps && forwards && p.receipt.Answer != nil {
+		return false
+	}
+	if keeps || forwards {
 		sinks = keeping
 	}
 	return !p.alone && !slices.ContainsFunc(p.company, func(others uint64) bool { return others&sinks == 0 })

@@ -41,9 +41,9 @@ type Spool struct {
 	name   string
 	queue  queue
 	health health
-	// keeps and acts are the sink's traits.
-	keeps, acts atomic.Bool
-	unparsed    *atomic.Uint64
+	// keeps, forwards and acts are the sink's traits.
+	keeps, forwards, acts atomic.Bool
+	unparsed              *atomic.Uint64
 
 	wake   chan struct{} // a parcel, an order or the end is waiting
 	retry  chan struct{} // an order is waiting, which may mend a failed sink
@@ -87,6 +87,7 @@ func (s *Spool) adopt(to sink.Sink) {
 	traits := to.Traits()
 	s.sink = to
 	s.keeps.Store(traits.Keeps)
+	s.forwards.Store(traits.Forwards)
 	s.acts.Store(traits.Acts)
 	if traits.Down != nil {
 		s.health.fail(traits.Down)
@@ -170,6 +171,9 @@ func (s *Spool) Close(ctx context.Context) error {
 	case <-s.done:
 		err = s.closeErr
 	case <-time.After(lastWait):
+		if s.forwards.Load() {
+			err = errors.New("the next server has not taken all that was sent to it")
+		}
 	}
 	stats := s.queue.stats()
 	s.health.tellDrops(stats.Dropped, true)
