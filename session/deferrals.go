@@ -116,7 +116,9 @@ func (ds *deferrals) setBodyRead(bytes int, env *Env) {
 
 // handlerParked reports whether the running handler cannot go on before the earlier replies are out. A failure among
 // those is then answered meanwhile, since waiting for the handler would be waiting for ever.
-func (ds *deferrals) handlerParked() bool { return ds.parked != nil && !ds.parked.place.leads }
+func (ds *deferrals) handlerParked() bool {
+	return ds.parked != nil && !ds.parked.place.leads && !ds.parked.dropped // a drop wakes it
+}
 
 // watchWindow is told when requests are held back.
 func (ds *deferrals) watchWindow(outputBytes int, now Time) {

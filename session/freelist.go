@@ -3,7 +3,7 @@ package session
 // mostFree bounds what a reactor keeps for good after a burst.
 const mostFree = 1024
 
-// A freeList recycles the records that every request needs. Only one reactor uses it, so it is cheaper than a sync.Pool.
+// A freeList recycles the records that every request needs. Only one reactor uses it, so it beats a sync.Pool.
 type freeList[T any] struct{ idle []*T }
 
 func (l *freeList[T]) get() *T {

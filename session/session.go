@@ -119,6 +119,7 @@ func (s *Session) Open(now Time) {
 		if s.work.ending.stopping() {
 			s.work.schedule.hooks |= s.env.Hooks & DrainHook
 		}
+		s.reviewInput(false, now) // half a record may have come with the end of the handshake
 	}
 	if s.env.Hooks&OpenHook != 0 {
 		w := s.busy()
