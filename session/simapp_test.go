@@ -16,11 +16,11 @@ import (
 
 // simApp is what the application does with a connection, beside its handlers.
 type simApp struct {
-	running  []*simJob
-	replies  []*simReply // not yet done, or forgotten
-	backlog  Backlog
-	halted   bool
-	delaying int // untimed delays to be ended
+	running                    []*simJob
+	replies                    []*simReply // not yet done, or forgotten
+	backlog                    Backlog
+	halted, halfClosed, joined bool
+	delaying                   int // untimed delays to be ended
 }
 
 func (c *simConn) interrupt(event Event) {
@@ -29,17 +29,41 @@ func (c *simConn) interrupt(event Event) {
 }
 
 func (c *simConn) push() {
-	if !c.opened || c.backlog.Flow() == Ended || c.backlog.Bytes() >= c.env.MaxPending {
+	if !c.opened || c.backlog.Flow() == Ended || c.backlog.Bytes() >= c.env.MaxPending && !c.env.Duplex {
 		return
 	}
 	c.w.seen["push"]++
-	message := buffer.Copy(record(pushed, len(c.pushedAfter), c.w.IntN(100)))
+	size := c.w.IntN(100)
+	if c.env.Duplex && c.w.oneIn(4) {
+		size = largeReply
+	}
+	message := buffer.Copy(record(pushed, len(c.pushedAfter), size))
 	message.Holders.Store(1)
 	c.w.budget.AddReplies(message.Cap())
 	defer Unshare(message, c.w.budget)
 	c.backlog.Add(message)
 	c.pushedAfter, c.sideOutput = append(c.pushedAfter, c.lastStarted), true
 	c.interrupt(Event{Kind: Pushed, Data: message, Backlog: &c.backlog})
+}
+
+func (c *simConn) closeWrite() bool {
+	if c.halfClosed || !c.opened {
+		return false
+	}
+	c.w.seen["half-close"]++
+	c.halfClosed = true
+	c.backlog.Change(Ended)
+	c.post(Event{Kind: OutputEnded})
+	return true
+}
+
+func (c *simConn) join() bool {
+	if c.joined || !c.opened || !c.w.second.HalfOpen {
+		return false
+	}
+	c.joined = true
+	c.change(switches)
+	return true
 }
 
 func (c *simConn) delay(d time.Duration) {
@@ -146,7 +170,8 @@ func (d *simReply) step() bool {
 		return false
 	case d.call != nil && !d.call.over:
 		return d.call.step()
-	case d.HasBody() && !d.bodyOver:
+	case r.halfCloses && (d.err != nil || r.streamed == r.chunks) && d.conn.closeWrite():
+	case d.HasBody() && !d.bodyOver && (!r.halfCloses || d.conn.halfClosed):
 		d.readBody()
 	case d.err == nil && r.streamed < r.chunks:
 		d.write(Part{Data: record(chunk, d.number, r.chunkSize), Framed: true}, func() { r.streamed++ })
@@ -167,6 +192,9 @@ func (d *simReply) prepareToWait() {
 }
 
 func (d *simReply) renew(timeout time.Duration) {
+	if d.request.change == hijacks {
+		timeout = Never
+	}
 	if !d.Claimed() {
 		d.Due.Store(int64(Later(d.conn.w.now, timeout)))
 	}
@@ -183,7 +211,11 @@ func (d *simReply) readBody() {
 			d.renew(c.env.RequestTimeout)
 		}
 		if errors.Is(err, io.EOF) {
-			c.w.seen["body"]++
+			if c.w.seen["body"]++; d.request.change == hijacks {
+				c.w.seen["hijacked input"]++
+				must(!c.sawCut, "a hijacked input that was cut looks whole")
+				want = want[:c.socket.sent-d.request.decided]
+			}
 			must(d.read == len(want), "body %d ended after %d of %d bytes", d.number, d.read, len(want))
 		} else if err != nil {
 			c.checkBodyCut(d, err)
@@ -218,7 +250,7 @@ func (d *simReply) finish() {
 		return
 	}
 	event := Event{Kind: ReplyDone, Reply: &d.Deferred}
-	switch fails := d.err != nil || r.fate == failed || r.fate == failedAndClose; {
+	switch fails := d.err != nil && r.change != hijacks || r.fate == failed || r.fate == failedAndClose; {
 	case fails && answerable:
 		event.Kind, event.Err = ReplyFailed, errSim
 	case fails:
@@ -228,7 +260,7 @@ func (d *simReply) finish() {
 		event.Err, r.closed = ErrClose, true
 		fallthrough
 	default:
-		if len(d.unsent) > 0 {
+		if len(d.unsent) > 0 && d.err == nil {
 			event.Data = buffer.Copy(d.unsent)
 		}
 	}

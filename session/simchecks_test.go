@@ -2,27 +2,35 @@ package session
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/hsha-go/hsha/internal/memory"
 )
 
 // facts is what the simulation knows of a connection without asking its session.
 type facts struct {
 	transcript transcript
 	ending     Ending
-	cutoff     int  // the input that the session was given while Open
+	cutoff     int // the input that the session was given while Open
+	firstJob   Time
 	lastMoved  Time // when bytes last did
 
-	opened, sawEOF, stopped bool
-	drainDue                bool
-	closeAsked, timedOut    bool
-	aborted                 bool // so requests and replies may be dropped
-	deaf                    bool // so replies may be
-	torn                    bool // a stream failed inside a record
-	heartbeat               time.Duration
-	delayedUntil            Time
-	delays                  int
+	opened, stopped      bool
+	sawEOF, sawCut       bool
+	wasHijacked          bool // which ends the pushes
+	farewells            int
+	drainDue             bool
+	overshot, evicted    bool
+	closeAsked, timedOut bool
+	aborted              bool // so requests and replies may be dropped
+	deaf                 bool // so replies may be
+	torn                 bool // a stream failed inside a record
+	heartbeat            time.Duration
+	delayedUntil         Time
+	delays               int
 
 	hooks       []Kind
 	lastStarted int
@@ -62,8 +70,28 @@ func (t *transcript) add(data []byte) {
 }
 
 func (c *simConn) noteStop() {
+	if c.env.Duplex {
+		return
+	}
 	c.drainDue = c.drainDue || !c.stopped && c.Phase() == Open
-	c.stopped, c.delayedUntil, c.delays = true, 0, 0
+	c.stopped, c.stoppedAt, c.delayedUntil, c.delays = true, c.w.now, 0, 0
+}
+
+func (c *simConn) noteSwitch() {
+	c.w.seen["switch"]++
+	must(slices.Equal(c.hooks, c.hooksOf(OpenHook)), "switched after hooks %v", c.hooks)
+	must(len(c.running) == 0, "switched under a handler")
+	c.hooks, c.aborted = nil, c.aborted || c.w.second.HalfOpen && c.sawCut
+}
+
+// hooksOf lists those of a set of hooks that the protocol has, in their order.
+func (c *simConn) hooksOf(set Kind) (hooks []Kind) {
+	for hook := OpenHook; hook <= CloseHook; hook <<= 1 {
+		if c.env.Hooks&set&hook != 0 {
+			hooks = append(hooks, hook)
+		}
+	}
+	return hooks
 }
 
 func (c *simConn) noteEvent(event *Event) {
@@ -78,8 +106,13 @@ func (c *simConn) noteEvent(event *Event) {
 		if c.Phase() < Lingering {
 			c.pushesOwed++
 		}
+	case hijacked:
+		c.wasHijacked = true
 	case ReplyDone:
-		c.aborted = c.aborted || c.env.Account.Share() == 0 && c.Load().OutputBytes > c.env.MaxPending
+		c.aborted = c.aborted || c.env.Unordered && errors.Is(event.Err, errSim) && event.Reply.isTorn()
+		// Past the budget, a connection that is far behind pays. The event may bring output of its own.
+		share, brings := c.env.Account.Share(), !event.Reply.adopted || event.Reply.stream != nil
+		c.overshot = share == 0 && c.Load().OutputBytes > c.env.MaxPending || brings && share <= memory.LeastShare
 	case DelayAsked, DelayEnded:
 		switch {
 		case c.stopped:
@@ -97,7 +130,7 @@ func (c *simConn) noteEvent(event *Event) {
 
 func (c *simConn) checkHandOut(job *Job) {
 	w := c.work
-	switch {
+	switch c.firstJob = cmp.Or(c.firstJob, c.w.now); {
 	case job.Repeat:
 		c.w.seen["late failure"]++
 		for _, other := range c.running {
@@ -105,7 +138,7 @@ func (c *simConn) checkHandOut(job *Job) {
 			must(c.env.Parallel > 1 || parked || job.Verdict != nil, "OnError runs beside a handler")
 		}
 	case len(job.Requests) > 0:
-		must(c.deaf || w.output.bytes < c.env.MaxPending, "a job started past the output limit")
+		must(c.deaf || c.env.Duplex || w.output.bytes < c.env.MaxPending, "a job started past the output limit")
 		must(c.delays == 0 && c.w.now >= c.delayedUntil, "a job started during a delay")
 		must(c.Running() <= c.jobLimit, "%d jobs are out", c.Running())
 	}
@@ -132,7 +165,7 @@ func (c *simConn) checkStart(job *simJob) {
 		c.hooks = append(c.hooks, job.Kind)
 		return
 	}
-	must(c.env.Hooks == 0 || slices.Equal(c.hooks, []Kind{OpenHook}), "a request ran after hooks %v", c.hooks)
+	must(slices.Equal(c.hooks, c.hooksOf(OpenHook)), "a request ran after hooks %v", c.hooks)
 	if job.number == 0 {
 		return
 	}
@@ -149,59 +182,77 @@ func (c *simConn) checkBodyCut(d *simReply, err error) {
 }
 
 func (c *simConn) checkBounds() {
-	w, limit := c.work, c.env.MaxPending
+	w, limit := c.work, max(c.w.config.MaxPending, c.w.second.MaxPending)
 	if w == nil {
 		return
+	}
+	if c.env.Unordered && !c.driver.sending && !c.isTouched {
+		c.checkNoneWaits()
 	}
 	must(w.queue.bytes >= 0 && w.output.bytes >= 0 && w.input.charged >= 0, "negative holding")
 	// A frame and a read may come on top of the limit, and likewise for its body.
 	const slack = 4 // of a pooled buffer
 	most := limit + 4*slack*c.env.MaxFrame + len(w.deferrals.open)*deferredOverhead
 	must(w.queue.bytes <= most, "holds %d of requests", w.queue.bytes)
-	if most := (c.env.Parallel + 1) * slack * (limit + c.w.largestReply + 1024); !c.sideOutput {
-		must(w.output.bytes <= most, "holds %d of output", w.output.bytes)
+	if jobs := max(c.w.config.Parallel, c.w.second.Parallel) + 1; !c.sideOutput {
+		must(w.output.bytes <= jobs*slack*(limit+c.w.largestReply+1024), "holds %d of output", w.output.bytes)
 	}
 	if w.input.undecoded {
 		c.w.seen["undecoded"]++
 	}
 }
 
-// checkTick asks for the reason of whatever a deadline has done.
-func (c *simConn) checkTick(before Phase) {
-	k, now, cause := &c.socket, c.w.now, c.Ending().Cause
-	must(before != Closed || !c.Due(now), "a closed session keeps its deadline")
-	for _, d := range c.replies {
-		if d.Claimed() && !d.claimed {
-			c.w.seen["forgotten"]++
-			must(now >= Time(d.Due.Load()), "reply %d was given up before its time", d.number)
-			must(c.sawEOF || c.deaf || before == Closed || c.env.OneWay && before > Open,
-				"reply %d was given up though its peer is there", d.number)
-			d.claimed = true
-			c.aborted = c.aborted || before != Closed && (d.dropped || d.stream != nil && d.stream.torn)
+// checkNoneWaits is for unordered replies, which only a stream inside a frame may hold up.
+func (c *simConn) checkNoneWaits() {
+	head := c.work.output.head
+	if head == nil || head.streams && head.early {
+		return
+	}
+	for p := head.next; p != nil; p = p.next {
+		must(p.pushes || !p.finished || len(p.chunks) == 0, "a finished reply waits for another")
+	}
+}
+
+// checkAccounts compares the budget with the buffers that it can find, at the end of a turn.
+func (w *world) checkAccounts() {
+	held := 0
+	for _, c := range w.conns {
+		if c.work == nil {
+			continue
+		}
+		held += c.work.input.kept.Cap() + c.work.input.withheld
+		for i := range c.work.queue.waiting.Len() {
+			held += c.work.queue.waiting.At(i).buffer.Cap()
+		}
+		for _, d := range c.work.deferrals.open {
+			for i, body := 0, d.body.Load(); body != nil && i < body.parts.Len(); i++ {
+				held += body.parts.At(i).Cap()
+			}
+		}
+		for p := c.work.output.head; p != nil; p = p.next {
+			for _, chunk := range p.chunks {
+				held += chunk.Cap()
+			}
 		}
 	}
-	switch {
-	case c.Phase() == before || c.aborted:
-	case errors.Is(cause, ErrWriteTimeout):
-		c.w.seen["write timeout"]++
-		c.aborted = true
-		must(now-k.lastTaken >= c.env.WriteTimeout/10*9, "a write timeout %v after the peer took output", now-k.lastTaken)
-		must(k.undelivered() == 0 || c.Ending().Dropped, "a write timeout does not say what it dropped")
-	case before == Lingering:
-	case c.Phase() == Closed:
-		c.w.seen["heartbeat"]++
-		c.aborted = true
-		must(c.heartbeat > 0 && before == Open, "closed by a deadline with %v", cause)
-	case errors.Is(cause, ErrIdleTimeout) && before == Open:
-		c.w.seen["idle timeout"]++
-		c.timedOut = true
-		must(now-c.lastMoved >= c.env.IdleTimeout && k.undelivered() == 0 && len(c.running) == 0, "not idle")
-	case c.stopped && (!c.env.OneWay || before == Opening):
-	default:
-		c.w.seen["read timeout"]++
-		c.timedOut = true
-		must(before == Opening || min(c.env.ReadTimeout, c.env.IdleTimeout) != Never, "input ended with %v", cause)
+	counted := int(w.budget.Used()) - w.ballast
+	must(held <= counted, "%d bytes are held, and %d counted", held, counted)
+}
+
+// checkBatches makes sure that no request is left to wait for the worker of another.
+func (r *simReactor) checkBatches() {
+	for _, c := range r.conns {
+		if c.Splittable() && r.mailbox.Len() == 0 {
+			begun := slices.ContainsFunc(c.running, func(j *simJob) bool { return j.Job == c.work.schedule.splittable })
+			must(!begun || c.isSplitting || c.isTouched, "nobody watches a batch that has begun")
+		}
 	}
+}
+
+func (c *simConn) checkEviction() {
+	k := &c.socket
+	must(k.undelivered() > 0 || c.driver.sending || c.queues().Unread == 0, "evicted while it waited for the server")
+	c.evicted = true
 }
 
 // checkRelease is for the moment at which the socket is closed, and the kernel's queues may be lost.
@@ -223,14 +274,45 @@ func (c *simConn) checkEnd() {
 		r := &c.requests[number]
 		must(r.ran || r.kind == panicking || c.ending.Dropped, "request %d never ran", number)
 	}
-	unanswered, pushes := c.checkOrder(slices.DeleteFunc(owed, func(n int) bool { return c.requests[n].silent }))
+	check := c.checkOrder
+	if c.env.Unordered {
+		check = c.checkUnordered
+	}
+	unanswered, pushes := check(slices.DeleteFunc(owed, func(n int) bool { return c.requests[n].silent }))
 	if c.ending.Dropped || c.deaf {
 		return
 	}
 	c.w.seen["orderly"]++
 	must(len(unanswered) == 0, "requests %v were never answered", unanswered)
 	must(len(c.transcript.header) == 0 || c.torn, "the output ends inside a record")
-	must(pushes == c.pushesOwed || c.torn, "%d of %d pushes came", pushes, c.pushesOwed)
+	must(pushes == c.pushesOwed || c.torn || c.wasHijacked, "%d of %d pushes came", pushes, c.pushesOwed)
+	records := c.transcript.records
+	said := len(records) > 0 && records[len(records)-1].kind == farewell
+	due := c.env.Farewell && c.opened && !c.aborted && !c.torn && !c.halfClosed && !c.wasHijacked
+	must(said == (c.farewells == 1) && (said || !due) && c.farewells <= 1, "%d farewells, last: %v", c.farewells, said)
+}
+
+func (c *simConn) checkUnordered(owed []int) (unanswered []int, pushes int) {
+	chunks, answered, latest := map[int]int{}, map[int]bool{}, 0
+	for _, record := range c.transcript.records {
+		switch number := record.number; record.kind {
+		case pushed:
+			must(number == pushes, "push %d came in place of %d", number, pushes)
+			pushes++
+		case chunk:
+			must(!answered[number], "a chunk of %d after its answer", number)
+			chunks[number]++
+		case answer:
+			must(!answered[number] && (number == 0 || c.requests[number].ran), "extra reply %d", number)
+			must(chunks[number] == c.requests[number].streamed, "reply %d came after %d of its chunks", number, chunks[number])
+			if answered[number], latest = true, max(latest, number); 0 < number && number < latest {
+				c.w.seen["overtaken"]++
+			}
+		}
+	}
+	return slices.DeleteFunc(owed, func(n int) bool {
+		return answered[n] || answered[0] && c.requests[n].kind == panicking
+	}), pushes
 }
 
 func (c *simConn) checkOrder(owed []int) (unanswered []int, pushes int) {
@@ -238,6 +320,8 @@ func (c *simConn) checkOrder(owed []int) (unanswered []int, pushes int) {
 	for _, record := range c.transcript.records {
 		number := record.number
 		switch {
+		case record.kind == farewell:
+			continue
 		case record.kind == pushed:
 			must(number == pushes, "push %d came in place of %d", number, pushes)
 			must(len(owed) == 0 || owed[0] > c.pushedAfter[number], "push %d overtook a reply", number)
@@ -265,9 +349,12 @@ func (c *simConn) checkOrder(owed []int) (unanswered []int, pushes int) {
 // owed lists the requests that an orderly close must run. With no reason to close, those are all that the peer sent.
 func (c *simConn) owed() (numbers []int) {
 	cutoff := c.cutoff
+	if c.w.second.HalfOpen && !c.env.HalfOpen {
+		return nil // it closed before it was joined
+	}
 	if c.opened && !c.closeAsked && !c.timedOut && !c.aborted && (!c.stopped || c.env.OneWay) {
 		if cutoff = c.socket.sent; c.layer != nil && cutoff < len(c.input) {
-			cutoff -= cutoff % c.layer.recordSize
+			cutoff = max(cutoff-cutoff%c.layer.recordSize, c.layer.passed)
 		}
 	}
 	for number, r := range c.requests {
@@ -282,12 +369,18 @@ func (c *simConn) owed() (numbers []int) {
 }
 
 func (c *simConn) checkHooks() {
-	if c.env.Hooks == 0 || !c.opened {
+	if !c.opened {
 		must(len(c.hooks) == 0, "ran hooks %v", c.hooks)
 		return
 	}
-	drained := slices.Equal(c.hooks, []Kind{OpenHook, DrainHook, CloseHook})
-	must(drained && c.stopped || slices.Equal(c.hooks, []Kind{OpenHook, CloseHook}), "ran hooks %v", c.hooks)
+	drained := slices.Contains(c.hooks, DrainHook)
+	if !drained {
+		must(slices.Equal(c.hooks, c.hooksOf(OpenHook|CloseHook)), "ran hooks %v", c.hooks)
+	} else {
+		must(slices.Equal(c.hooks, c.hooksOf(c.env.Hooks)), "ran hooks %v", c.hooks)
+		must(c.stopped && !c.env.HalfOpen || c.env.HalfOpen && c.sawEOF && !c.sawCut, "drained for no reason")
+	}
+	due := c.drainDue && !c.env.Duplex || c.env.HalfOpen && c.sawEOF && !c.closeAsked && !c.timedOut && !c.deaf
 	closedItself := slices.ContainsFunc(c.requests, func(r scripted) bool { return r.ran && (r.quits || r.closed) })
-	must(drained || !c.drainDue || c.aborted || closedItself, "the drain hook never ran")
+	must(drained || !due || c.env.Hooks&DrainHook == 0 || c.aborted || closedItself, "the drain hook never ran")
 }

@@ -2,6 +2,7 @@ package session
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"time"
@@ -20,6 +21,7 @@ const (
 const (
 	plain byte = iota
 	exclusive
+	pivotal
 	upload // a body follows
 	part
 	lastPart
@@ -35,7 +37,11 @@ const (
 	answer byte = iota
 	chunk       // of a stream, ahead of its answer
 	pushed
+	farewell
 )
+
+// dialectBit is set in the kinds of the second of two protocols, which requests switch between.
+const dialectBit = 0x80
 
 var errSim = errors.New("simulated failure")
 
@@ -58,17 +64,22 @@ func intact(data []byte) bool {
 	return len(data) == headerSize+size && bytes.Count(data[headerSize:], data[1:2]) == size
 }
 
-type simCodec struct{}
+type simCodec struct{ dialect byte }
 
 var simFlags = [panicking + 1]codec.Flags{
 	exclusive: codec.Exclusive, upload: codec.More, part: codec.More, padding: codec.Skip, last: codec.Last,
+	pivotal: codec.Pivot,
 }
 
-func (simCodec) Decode(in *codec.Input) (codec.Frame, error) {
-	if len(in.Data) < headerSize {
+func (c simCodec) Decode(in *codec.Input) (codec.Frame, error) {
+	mark := int64(c.dialect) + 1
+	must(in.Data[0]&dialectBit == c.dialect && cmp.Or(in.Mark, mark) == mark, "decoded by the wrong protocol")
+	must(in.Seen <= len(in.Data), "seen %d of %d bytes", in.Seen, len(in.Data))
+	if in.Mark = mark; len(in.Data) < headerSize {
 		return codec.Frame{}, nil
 	}
 	kind, number, size := parseHeader(in.Data)
+	kind &^= dialectBit
 	frame := codec.Frame{End: headerSize + size, Size: headerSize + size, Tag: codec.Tag(number), Flags: simFlags[kind]}
 	switch {
 	case kind == panicking:
@@ -102,6 +113,15 @@ const (
 	forgotten
 )
 
+// A change is what a handler makes of its connection.
+type change uint8
+
+const (
+	switches change = iota + 1
+	startsTLS
+	hijacks
+)
+
 // A scripted request is one that the peer sends, numbered from 1, and what its handler does.
 type scripted struct {
 	kind    byte
@@ -112,6 +132,10 @@ type scripted struct {
 	replySize int
 	silent    bool
 	quits     bool // the handler returns ErrClose
+
+	change     change
+	awaited    bool // the peer sends no more until it has the answer
+	halfCloses bool // a hijacker writes first, and then ends its output
 
 	defers    bool
 	inHandler bool // the handler itself produces the deferred reply
@@ -127,15 +151,20 @@ type scripted struct {
 	streamed int  // chunks that Write took
 }
 
-func (r *scripted) endsInput() bool { return r.kind >= last || r.quits || r.closed }
+func (r *scripted) endsInput() bool {
+	return r.kind >= last || r.quits || r.closed || r.change == hijacks
+}
 
 // A script is a peer's input.
 type script struct {
 	input    []byte
 	requests []scripted
+	dialect  byte // of the next record
+	// switchesAtOpen says that the open hook changes the protocol.
+	switchesAtOpen bool
 }
 
-func (s *script) pad(size int) { s.input = append(s.input, record(padding, 0, size)...) }
+func (s *script) pad(size int) { s.input = append(s.input, record(padding|s.dialect, 0, size)...) }
 
 // add appends a request, with the parts of its body if it is an upload.
 func (s *script) add(r scripted, size int, parts ...int) {
@@ -144,7 +173,7 @@ func (s *script) add(r scripted, size int, parts ...int) {
 	}
 	number := len(s.requests)
 	r.decided = len(s.input) + headerSize
-	if s.input = append(s.input, record(r.kind, number, size)...); r.kind != refused && r.kind < broken {
+	if s.input = append(s.input, record(r.kind|s.dialect, number, size)...); r.kind != refused && r.kind < broken {
 		r.decided = len(s.input)
 	}
 	start := len(s.input)
@@ -153,13 +182,27 @@ func (s *script) add(r scripted, size int, parts ...int) {
 		if i == len(parts)-1 {
 			kind = lastPart
 		}
-		s.input = append(s.input, record(kind, number, size)...)
+		s.input = append(s.input, record(kind|s.dialect, number, size)...)
 	}
 	r.body = s.input[start:]
-	s.requests = append(s.requests, r)
+	if s.requests = append(s.requests, r); r.change == switches {
+		s.dialect ^= dialectBit
+	}
 }
 
-func (w *world) randomScript() (s script) {
+// randomAnswers is what a back end or a joined peer sends.
+func (w *world) randomAnswers() (s script) {
+	if s.requests = []scripted{{}}; w.second.HalfOpen {
+		s.dialect = dialectBit
+	}
+	for range w.IntN(30) {
+		s.add(scripted{kind: pick(w, plain, plain, plain, refused), silent: true}, pick(w, 3, 3, 300, 300, simMaxFrame/2))
+	}
+	s.requests[0].silent = true
+	return s
+}
+
+func (w *world) randomScript(layered bool) (s script) {
 	size := func() int {
 		if w.oneIn(25) {
 			return w.IntN(simMaxFrame - headerSize)
@@ -167,12 +210,23 @@ func (w *world) randomScript() (s script) {
 		return pick(w, 0, 3, 3, 3, 3, 20, 20, 300)
 	}
 	s.requests = []scripted{{}}
-	deferOneIn := pick(w, 2, 10, 10, 1000)
+	deferOneIn, changeOneIn := pick(w, 2, 10, 10, 1000), pick(w, 6, 30, 1000)
+	if s.switchesAtOpen = w.config.Hooks != 0 && w.oneIn(changeOneIn); s.switchesAtOpen {
+		s.dialect = dialectBit
+	}
 	for range w.IntN(pick(w, 8, 60)) {
 		r := scripted{kind: plain, replySize: w.IntN(20), silent: w.config.OneWay && !w.oneIn(50) || w.oneIn(13)}
 		switch {
 		case w.oneIn(80):
 			r.kind = pick(w, last, broken, panicking)
+		case w.oneIn(changeOneIn):
+			r.kind, r.change = pivotal, pick(w, 0, switches, switches, startsTLS, hijacks)
+			if r.change == startsTLS && layered {
+				r.change = 0
+			}
+			layered = layered || r.change == startsTLS
+			r.awaited = r.change == startsTLS
+			r.silent = r.silent && !r.awaited
 		case w.oneIn(4):
 			r.kind = pick(w, exclusive, upload, refused)
 		}
@@ -186,6 +240,10 @@ func (w *world) randomScript() (s script) {
 		if w.oneIn(10) {
 			s.pad(size())
 		}
+		if r.change == hijacks {
+			w.addHijack(&s, r, size(), size()+size())
+			break
+		}
 		var parts []int
 		for r.kind == upload && (parts == nil || w.oneIn(2)) {
 			parts = append(parts, size())
@@ -195,6 +253,17 @@ func (w *world) randomScript() (s script) {
 	return s
 }
 
+func (w *world) addHijack(s *script, r scripted, size, rawSize int) {
+	w.randomDeferral(&r)
+	r.fate, r.quits, r.halfCloses = doneAndClose, false, w.oneIn(3)
+	r.silent, r.unframed = r.silent || r.halfCloses, r.unframed && !r.halfCloses
+	s.add(r, size)
+	for i := range rawSize {
+		s.input = append(s.input, byte(i+i>>8))
+	}
+	s.requests[len(s.requests)-1].body = s.input[len(s.input)-rawSize:]
+}
+
 func (w *world) randomDeferral(r *scripted) {
 	r.defers, r.readsBody, r.quits = true, !w.oneIn(4), w.oneIn(40)
 	r.inHandler = !w.config.Inline && w.oneIn(3)
@@ -202,9 +271,8 @@ func (w *world) randomDeferral(r *scripted) {
 		r.chunks, r.chunkSize, r.unframed = w.IntN(4), pick(w, 0, 30, largeReply), w.oneIn(2)
 	}
 	if w.oneIn(6) {
-		r.fate = pick(w, failed, failed, failed, failed, failedAndClose, doneAndClose)
+		r.fate = pick(w, failed, failed, failed, failed, failedAndClose, doneAndClose, forgotten)
 	}
-	r.unframed = r.unframed && r.fate == done
 	if r.fate == forgotten && w.config.RequestTimeout == Never {
 		r.fate = done
 	}

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 	"syscall"
@@ -17,7 +18,7 @@ const sweepPeriod = 50 * time.Millisecond
 type simReactor struct {
 	w       *world
 	account memory.Account
-	env     Env
+	envs    [2]Env // by dialect
 	keeper  memory.Keeper[*simConn]
 	inline  simLine
 
@@ -32,14 +33,15 @@ type simReactor struct {
 type simEvent struct {
 	conn *simConn
 	Event
+	do func() // in place of the event
 }
 
 func newSimReactor(w *world) *simReactor {
 	r := &simReactor{w: w, reviewDue: Never, sweepDue: Never, inline: simLine{w: w}}
 	r.account.Budget, r.keeper.Account = w.budget, &r.account
-	r.env = Env{
-		Config: w.config, Account: &r.account, Guard: &w.guard,
-		OnPanic: func(*PanicError) {}, OnPause: func() { w.seen["pause"]++ },
+	for i, config := range [...]Config{w.config, w.second} {
+		r.envs[i] = Env{Config: config, Account: &r.account, Guard: &w.guard, OnPause: func() { w.seen["pause"]++ }}
+		r.envs[i].OnPanic = func(err *PanicError) { must(err.Value == "simulated", "%v", err.Value) }
 	}
 	return r
 }
@@ -59,7 +61,6 @@ func (r *simReactor) turn() bool {
 		!slices.ContainsFunc(r.conns, (*simConn).hasEvents) {
 		return false
 	}
-	w.turns++
 	w.idleTurns++
 	must(w.idleTurns < 100, "the reactor spins")
 	for _, c := range r.conns {
@@ -79,7 +80,10 @@ func (r *simReactor) turn() bool {
 		c.isUnsettled = false
 		c.settle()
 	}
-	r.shareMemory()
+	if r.shareMemory(); len(w.conns) < 10 {
+		w.checkAccounts()
+		r.checkBatches()
+	}
 	return true
 }
 
@@ -102,18 +106,25 @@ func (r *simReactor) runTimers() {
 }
 
 func (r *simReactor) startJobs() {
+	var urgent []*simJob
 	for r.touched.Len() > 0 {
 		c := r.touched.Pop()
 		c.isTouched = false
 		c.unsettle()
 		for job := c.NextJob(r.w.now, c.jobLimit); job != nil; job = c.NextJob(r.w.now, c.jobLimit) {
 			c.checkHandOut(job)
-			line := &r.w.pool.line
-			if c.env.Inline {
-				line = &r.inline
+			switch task := (&simJob{Job: job, conn: c}); {
+			case c.env.Duplex:
+				urgent = append(urgent, task)
+			case c.env.Inline:
+				r.inline.ready.Push(task)
+			default:
+				r.w.pool.line.ready.Push(task)
 			}
-			line.ready.Push(&simJob{Job: job, conn: c})
 		}
+	}
+	for _, job := range urgent {
+		job.run(&r.inline)
 	}
 	r.inline.runAll()
 }
@@ -128,9 +139,13 @@ func (r *simReactor) deliver(m simEvent) {
 		}
 		return
 	}
-	c.unsettle()
+	if c.unsettle(); m.do != nil {
+		m.do()
+		return
+	}
 	c.noteEvent(&m.Event)
 	c.Apply(&m.Event, r.w.now)
+	c.aborted, c.overshot = c.aborted || c.overshot && c.Phase() == Closed, false
 }
 
 func (r *simReactor) review() {
@@ -168,6 +183,7 @@ func (r *simReactor) sweep() {
 	}
 	if r.keeper.Starving() || r.holding() {
 		for _, each := range r.w.reactors {
+			each.keeper.HeldJobs = r.w.pool.line.held.Len() / len(r.w.reactors)
 			each.keeper.Reclaim(each.conns)
 		}
 	}
@@ -179,11 +195,13 @@ type simConn struct {
 	script
 	simApp
 	facts
-	w       *world
-	reactor *simReactor
-	socket  simSocket
-	driver  simDriver
-	layer   *simLayer // nil on a plain connection
+	timing
+	w        *world
+	reactor  *simReactor
+	socket   simSocket
+	driver   simDriver
+	layer    *simLayer // nil on a plain connection
+	changing change
 
 	timer                               Time
 	jobLimit                            int
@@ -199,12 +217,12 @@ type simLayer struct {
 
 func (r *simReactor) accept(s script, socket simSocket, layer *simLayer) *simConn {
 	w := r.w
-	c := &simConn{w: w, reactor: r, script: s, socket: socket, layer: layer, timer: Never, jobLimit: w.config.Parallel}
+	c := &simConn{w: w, reactor: r, script: s, socket: socket, layer: layer, timer: Never, jobLimit: 8}
 	r.conns, w.conns, c.lastMoved = append(r.conns, c), append(w.conns, c), w.now
 	if c.touch(); layer != nil {
-		c.Init(&r.env, w.now, min(r.env.ReadTimeout, 10*time.Second))
+		c.Init(&r.envs[0], w.now, min(w.config.ReadTimeout, 10*time.Second))
 	} else {
-		c.Init(&r.env, w.now, Never)
+		c.Init(&r.envs[0], w.now, Never)
 		c.open()
 	}
 	return c
@@ -212,10 +230,52 @@ func (r *simReactor) accept(s script, socket simSocket, layer *simLayer) *simCon
 
 func (c *simConn) open() {
 	c.opened, c.drainDue = true, c.stopped
-	c.Open(c.w.now)
+	if c.Open(c.w.now); c.w.second.HalfOpen { // it was dialled to be joined
+		c.Suspend(false)
+	}
 }
 
-func (c *simConn) post(event Event) { c.reactor.mailbox.Push(simEvent{c, event}) }
+// change is for a running handler, or for Join.
+func (c *simConn) change(to change) {
+	c.halted = true
+	c.reactor.mailbox.Push(simEvent{conn: c, do: func() {
+		c.changing = to
+		c.Suspend(to == startsTLS)
+	}})
+}
+
+func (c *simConn) changeWhenDue() {
+	tls := c.changing == startsTLS
+	due := c.Suspended(tls) && (!tls || !c.driver.sending)
+	if !due && c.Phase() <= Finishing {
+		return
+	}
+	switch envs := &c.reactor.envs; {
+	case !due:
+	case tls:
+		c.w.seen["start TLS"]++
+		arrived := c.Switch(c.env, true)
+		c.layer = &simLayer{shaking: true, recordSize: 50, passed: c.socket.fed}
+		if arrived != nil {
+			c.layer.passed -= len(arrived.B)
+			must(bytes.HasPrefix(c.input[c.layer.passed:], arrived.B), "the handshake gets the wrong bytes")
+		}
+		c.cutoff = min(c.cutoff, c.layer.passed)
+		c.awaitHandshake()
+		arrived.Release()
+	case c.env == &envs[0]:
+		c.noteSwitch()
+		c.Switch(&envs[1], false)
+	default:
+		c.noteSwitch()
+		c.Switch(&envs[0], false)
+	}
+	c.changing = 0
+}
+
+func (c *simConn) awaitHandshake() { c.Withhold(max(c.socket.fed-c.layer.passed, 1), c.w.now) }
+
+func (c *simConn) post(event Event) { c.reactor.mailbox.Push(simEvent{conn: c, Event: event}) }
 
 func (c *simConn) touch() {
 	if !c.isTouched {
@@ -236,7 +296,7 @@ func (c *simConn) shaking() bool { return c.layer != nil && c.layer.shaking }
 func (c *simConn) layerRoom() int {
 	const mostBeforeHandshake = 32 << 10
 	if c.shaking() && c.Phase() <= Open {
-		return max(mostBeforeHandshake-c.socket.fed, 0)
+		return max(mostBeforeHandshake-c.socket.fed+c.layer.passed, 0)
 	}
 	return MaxRead
 }
@@ -250,11 +310,11 @@ func (c *simConn) readBuffer(shared []byte) []byte {
 }
 
 func (c *simConn) received(data []byte) {
-	switch c.lastMoved = c.w.now; {
+	switch c.lastMoved, c.readSinceStop = c.w.now, c.stopped; {
 	case c.layer == nil || c.shaking() && c.Phase() > Open:
 		c.receive(data, c.socket.fed)
 	case c.shaking():
-		c.Withhold(c.socket.fed, c.w.now)
+		c.awaitHandshake()
 	default:
 		c.passRecords()
 	}
@@ -263,6 +323,7 @@ func (c *simConn) received(data []byte) {
 // receive gives the session the input that ends at the given offset.
 func (c *simConn) receive(data []byte, end int) {
 	if c.Phase() == Open {
+		c.noteFrames(c.cutoff, end)
 		c.cutoff = end
 	}
 	c.Receive(data, c.w.now)
@@ -271,7 +332,7 @@ func (c *simConn) receive(data []byte, end int) {
 func (c *simConn) passRecords() {
 	l, whole := c.layer, c.socket.fed
 	if whole < len(c.input) {
-		whole -= whole % l.recordSize
+		whole = max(whole-whole%l.recordSize, l.passed)
 	}
 	if whole > l.passed {
 		c.receive(slices.Clone(c.input[l.passed:whole]), whole)
@@ -283,18 +344,21 @@ func (c *simConn) passRecords() {
 }
 
 func (c *simConn) endHandshake(err error) bool {
-	if !c.shaking() || c.Phase() != Opening {
+	if !c.shaking() || c.Phase() > Open {
 		return false
 	}
 	if c.touch(); err != nil {
+		c.closeAsked = true
 		c.EndInput(err)
 		return true
 	}
-	c.layer.shaking = false
-	c.open()
-	if c.passRecords(); c.layer.ended {
-		c.endInput(true)
+	if c.layer.shaking, c.listenedAt = false, c.w.now; c.Phase() == Opening {
+		c.open()
 	}
+	if c.passRecords(); c.layer.ended {
+		c.endInput(c.socket.fed < len(c.input))
+	}
+	c.reactor.account.Publish() // as the turn that this belongs to would
 	return true
 }
 
@@ -302,13 +366,14 @@ func (c *simConn) ended() {
 	if c.layer != nil {
 		c.layer.ended = true
 	}
-	if !c.shaking() || c.Phase() > Open || c.socket.fed == 0 {
-		c.endInput(c.layer != nil)
+	if !c.shaking() || c.Phase() > Open || c.socket.fed == c.layer.passed {
+		c.endInput(c.layer != nil && c.socket.fed < len(c.input)) // close_notify follows the whole input
 	}
 }
 
 func (c *simConn) endInput(cut bool) {
-	c.sawEOF = true
+	c.sawEOF, c.sawCut = true, c.sawCut || cut || c.deaf
+	c.aborted = c.aborted || c.env.HalfOpen && c.sawCut && c.Phase() < Lingering
 	c.ReceiveEOF(cut, c.w.now)
 }
 
@@ -362,8 +427,16 @@ func (c *simConn) settle() {
 	if c.forgotten {
 		return
 	}
-	c.flush()
+	if c.flush(); c.changing != 0 {
+		c.changeWhenDue()
+	}
 	status := c.status()
+	if status.Farewell {
+		c.farewells++
+		c.Farewell(record(farewell, 0, 5))
+		c.flush()
+		status = c.status()
+	}
 	if c.shaking() && c.Phase() > Open && c.layer.ended {
 		c.endInput(true)
 	}
@@ -381,6 +454,7 @@ func (c *simConn) settle() {
 		c.isSplitting, r.reviewDue = true, min(r.reviewDue, now+Slice)
 	}
 	c.checkBounds()
+	c.checkDeadline(status)
 	if c.timer = min(c.timer, status.Deadline); c.Phase() != Closed {
 		c.await(status)
 	} else if c.release(); c.Finished(true) {
@@ -410,9 +484,10 @@ func (c *simConn) queues() (q Queues) {
 }
 
 func (c *simConn) tick() {
-	before := c.Phase()
-	c.Tick(c.w.now, c.queues())
+	before, kernel := c.Phase(), c.queues()
+	c.Tick(c.w.now, kernel)
 	c.checkTick(before)
+	c.checkPatience(before, kernel)
 }
 
 func (c *simConn) release() {
@@ -434,5 +509,6 @@ func (c *simConn) Stalled() int { return c.Session.Stalled(c.w.now, c.queues) }
 
 func (c *simConn) Evict() {
 	c.w.seen["eviction"]++
+	c.checkEviction()
 	c.abort(ErrMemoryLimit)
 }

@@ -2,6 +2,7 @@ package session
 
 import (
 	"bytes"
+	"slices"
 	"syscall"
 )
 
@@ -27,7 +28,7 @@ func (k *simSocket) inputEnded() bool { return k.finSent || k.shut == ShutBoth }
 // send is the peer's write, of as much as the kernel has room for.
 func (c *simConn) send(most int) bool {
 	k := &c.socket
-	n := min(most, len(c.input)-k.sent, k.inputRoom-k.unread())
+	n := min(most, c.sendable()-k.sent, k.inputRoom-k.unread())
 	switch {
 	case k.finSent || c.released || n <= 0:
 		return false
@@ -37,6 +38,17 @@ func (c *simConn) send(most int) bool {
 		k.sent, k.readable = k.sent+n, true
 	}
 	return true
+}
+
+// sendable is how much of the input the peer may have sent by now.
+func (c *simConn) sendable() int {
+	for number := range c.requests {
+		r := &c.requests[number]
+		if r.awaited && !slices.Contains(c.transcript.records, outputRecord{answer, number}) {
+			return r.decided
+		}
+	}
+	return len(c.input)
 }
 
 func (c *simConn) sendFIN() bool {
@@ -143,7 +155,7 @@ func (c *simConn) offer(pieces [][]byte) {
 func (c *simConn) write(pieces [][]byte) {
 	k, n, blocked := &c.socket, 0, false
 	if k.gone || k.shut != 0 {
-		must(k.shut <= ShutHint || c.env.OneWay, "wrote after shutting the socket down")
+		must(k.shut <= ShutHint || k.gone || c.env.OneWay && c.stopped, "wrote after shutting the socket down")
 		c.failed(syscall.EPIPE)
 		return
 	}

@@ -28,10 +28,11 @@ func TestSimulation(t *testing.T) {
 	seen := runSeeds(t, *schedules, 100, (*world).playAccidents)
 	for _, situation := range []string{
 		"recall", "pause", "read after a pause", "undecoded", "withheld", "body", "push", "parallel", "delay",
-		"stream waits", "late failure", "overdraft", "held job",
-		"read timeout", "write timeout", "idle timeout", "heartbeat", "reset", "deaf", "stop", "orderly",
+		"stream waits", "late failure", "forgotten", "grant", "overdraft", "held job",
+		"read timeout", "write timeout", "idle timeout", "heartbeat", "reset", "deaf",
+		"switch", "start TLS", "hijacked input", "overtaken", "half-close", "stop", "orderly",
 	} {
-		if *schedules >= 5000 && seen[situation] == 0 {
+		if *schedules >= 10000 && seen[situation] == 0 {
 			t.Errorf("no schedule reached %q", situation)
 		}
 	}
@@ -60,23 +61,27 @@ func runSeeds(t *testing.T, count, group int, play func(*world)) map[string]int 
 	return seen
 }
 
+const longestStop = 5 * time.Second
+
 type world struct {
 	*rand.Rand
 	seen       map[string]int
 	now        Time
 	calm       bool // no more accidents
+	calmSince  Time
 	readBuffer []byte
 
-	config       Config
-	largestRead  int
-	largestReply int
-	budget       *memory.Budget
-	guard        guard.Guard
-	reactors     []*simReactor
-	pool         simPool
-	conns        []*simConn
+	config, second Config // the protocol that connections begin with, and the other
+	largestRead    int
+	largestReply   int
+	budget         *memory.Budget
+	ballast        int // of the budget, which stands for other connections
+	guard          guard.Guard
+	reactors       []*simReactor
+	pool           simPool
+	conns          []*simConn
 
-	turns, idleTurns int // of the reactors: all, and those since anything happened
+	idleTurns int // of the reactors, since anything happened
 }
 
 type violation string
@@ -167,35 +172,68 @@ func (w *world) meanwhile() {
 	}
 }
 
-func (w *world) playAccidents() {
+func (w *world) randomConfigs() {
 	timeout := func() time.Duration { return pick(w, Never, Never, 100*time.Millisecond) }
-	w.config = Config{
-		Codec: simCodec{}, MaxFrame: simMaxFrame, MaxPending: pick(w, 1, 600, 8<<10, 1<<20), Parallel: pick(w, 1, 1, 3),
-		OneWay: w.oneIn(6), Inline: w.oneIn(8), Hooks: pick(w, 0, OpenHook|DrainHook|CloseHook),
-		MaxQueueWait: pick(w, Never, Never, Never, time.Hour), RequestTimeout: timeout(),
-		IdleTimeout: timeout(), ReadTimeout: timeout(), WriteTimeout: timeout(),
+	first := Config{
+		Codec: simCodec{}, MaxFrame: simMaxFrame, MaxQueueWait: pick(w, Never, Never, Never, time.Hour),
+		OneWay: w.oneIn(6), Inline: w.oneIn(8), Unordered: w.oneIn(5), Farewell: w.oneIn(5),
+		RequestTimeout: timeout(), IdleTimeout: timeout(), ReadTimeout: timeout(), WriteTimeout: timeout(),
 	}
+	outbound := w.oneIn(8)
+	if outbound {
+		first.Inline, first.Duplex, first.OneWay, first.Unordered, first.Farewell = true, true, false, false, false
+	}
+	w.config, w.second = first, first
+	for _, c := range [...]*Config{&w.config, &w.second} {
+		c.MaxPending, c.Parallel = pick(w, 1, 600, 8<<10, 1<<20), pick(w, 1, 1, 3)
+		if c.Hooks = pick(w, 0, OpenHook|DrainHook|CloseHook); outbound {
+			c.Parallel, c.Hooks = 1, CloseHook
+		}
+	}
+	if w.second.Codec = (simCodec{dialectBit}); outbound && w.oneIn(2) {
+		w.second.HalfOpen, w.second.Hooks = true, DrainHook|CloseHook
+	}
+}
+
+func (w *world) playAccidents() {
+	w.randomConfigs()
 	w.largestRead, w.largestReply = simMaxFrame, largeReply
-	w.build(pick(w, 4*simMaxFrame, 4*simMaxFrame, 8*simMaxFrame, 1<<30), pick(w, 1, 1, 2), pick(w, 1, 3, 8))
+	w.build(pick(w, 4*simMaxFrame, 1<<20, 1<<30), pick(w, 1, 1, 2), pick(w, 1, 3, 8))
 	for range 1 + w.IntN(3) {
 		var layer *simLayer
 		if w.oneIn(4) {
 			layer = &simLayer{shaking: true, recordSize: pick(w, 50, 1400, 16<<10)}
 		}
 		socket := simSocket{inputRoom: 64 << 10, outputRoom: pick(w, 10, 300, 16<<10, 1<<20)}
-		c := pick(w, w.reactors...).accept(w.randomScript(), socket, layer)
+		var s script
+		if w.config.Duplex {
+			s = w.randomAnswers()
+		} else {
+			s = w.randomScript(layer != nil)
+		}
+		c := pick(w, w.reactors...).accept(s, socket, layer)
 		c.driver.completes = w.oneIn(3)
 	}
+	w.setBallast(pick(w, 0, 0, 55, 80))
 	for range w.IntN(400) {
 		w.step()
 	}
-	w.calm = true
+	w.calm, w.calmSince = true, w.now
+	w.setBallast(pick(w, 0, 0, 55, 70))
+	defer w.setBallast(0)
 	for rounds := 0; w.unfinished(); rounds++ {
 		must(rounds < 100000, "never ends")
 		if !w.everyoneSteps() {
 			w.wait()
 		}
 	}
+}
+
+func (w *world) setBallast(percent int) {
+	account, bytes := memory.Account{Budget: w.budget}, w.budget.Limit()/100*percent
+	account.AddInput(bytes - w.ballast)
+	account.Publish()
+	w.ballast = bytes
 }
 
 func (w *world) unfinished() bool {
@@ -224,7 +262,7 @@ func (w *world) step() {
 	case roll < 175:
 		c.push()
 	case roll < 180:
-		_ = c.endDelay() || c.endHandshake(nil)
+		_ = c.endDelay() || c.endHandshake(nil) || c.join() || c.env.Duplex && w.oneIn(4) && c.closeWrite()
 	case roll < 196:
 		w.passTime(pick(w, 100*time.Microsecond, time.Millisecond, 30*time.Millisecond))
 	case !c.forgotten:
@@ -234,7 +272,7 @@ func (w *world) step() {
 }
 
 func (c *simConn) accident() {
-	switch w := c.w; w.IntN(14) {
+	switch w := c.w; w.IntN(16) {
 	case 0:
 		c.leave(syscall.ECONNRESET)
 	case 1:
@@ -243,22 +281,24 @@ func (c *simConn) accident() {
 		c.sendFIN()
 	case 3, 4:
 		w.seen["stop"]++
-		c.stop(w.now + pick(w, 0, 50*time.Millisecond, 5*time.Second))
+		c.stop(w.now + pick(w, 0, 50*time.Millisecond, longestStop))
 	case 5:
-		c.jobLimit = pick(w, 1, c.env.Parallel)
+		c.jobLimit = pick(w, 1, 8)
 	case 6, 7:
 		w.passTime(pick(w, 300*time.Millisecond, 6*time.Second))
-	case 8:
+	case 8, 9:
+		w.setBallast(pick(w, 0, 55, 80, 101))
+	case 10:
 		c.endHandshake(errSim)
 	default:
 		if c.opened {
-			c.misuse()
+			c.interfere()
 		}
 	}
 }
 
-// misuse is what an application may do to a connection at any time.
-func (c *simConn) misuse() {
+// interfere is what an application may do to a connection at any time.
+func (c *simConn) interfere() {
 	switch w := c.w; w.IntN(6) {
 	case 0:
 		c.interrupt(Event{Kind: CloseAsked})
@@ -276,8 +316,8 @@ func (w *world) everyoneSteps() (moved bool) {
 	for _, c := range w.conns {
 		c.socket.outputRoom = max(c.socket.outputRoom, 4<<10) // only to get on
 		moved = slices.Contains([]bool{
-			c.send(simMaxFrame) || c.socket.sent == len(c.input) && c.sendFIN(), c.take(1 << 20),
-			c.endHandshake(nil), c.endDelay(), c.advanceReply(), w.pool.step(),
+			c.peerSteps(), c.endHandshake(nil), c.endDelay(), c.advanceReply(), w.pool.step(), c.join(),
+			c.env.HalfOpen && c.sawEOF && c.closeWrite(),
 		}, true) || moved
 	}
 	if moved {
@@ -289,20 +329,31 @@ func (w *world) everyoneSteps() (moved bool) {
 	return moved
 }
 
+// peerSteps is as unhelpful as a peer may be: a back end reads only when it has sent all that it has, the peer of
+// a half-closed connection waits for that close, and some never end their input at a stop.
+func (c *simConn) peerSteps() bool {
+	k := &c.socket
+	sentAll := k.sent == len(c.input)
+	waits := (c.halfClosed && k.shut < ShutWrite) || c.stopped && !c.wasHijacked && len(c.input)%2 == 0
+	sent := c.send(simMaxFrame) || sentAll && !waits && c.sendFIN()
+	return (!c.env.Duplex || sentAll || k.finSent || c.w.budget.Tight()) && c.take(1<<20) || sent
+}
+
 // wait is the only use of time once all is calm. It needs a reason: whatever needs a timeout is stuck.
 func (w *world) wait() {
 	for _, c := range w.conns {
-		if c.hasForgotten() && c.Load().Paused && !c.socket.gone {
-			c.leave(syscall.EPIPE) // its end of input cannot get through, but a keep-alive finds it gone
+		if c.hasForgotten() && (c.Load().Paused || !c.socket.finSent) && !c.socket.gone {
+			c.leave(syscall.EPIPE) // it gives up, and a keep-alive finds it gone even if its end of input is stuck
 			return
 		}
 	}
 	next, reason := Never, false
 	for _, r := range w.reactors {
 		next = min(next, r.nextTimer())
-		reason = reason || r.holding() || len(w.reactors) > 1 && r.keeper.Waiting() && w.now < w.stuckAt()
+		reason = reason || r.holding() || r.keeper.Waiting() && w.now < w.sweptBy()
 		for _, c := range r.conns {
-			reason = reason || c.Phase() == Lingering || w.now < c.delayedUntil || c.hasForgotten()
+			reason = reason || c.Phase() == Lingering || w.now < c.delayedUntil || c.hasForgotten() ||
+				c.stopped && c.Phase() <= Open && !c.socket.finSent && w.now < c.stoppedAt+longestStop
 		}
 	}
 	if !reason || next == Never {
@@ -313,8 +364,9 @@ func (w *world) wait() {
 	w.passTime(next - w.now)
 }
 
-func (w *world) stuckAt() Time {
-	var latest Time
+// sweptBy is when each reactor must have noticed the memory that others have freed.
+func (w *world) sweptBy() Time {
+	latest := w.calmSince
 	for _, c := range w.conns {
 		latest = max(latest, c.active)
 	}

@@ -12,6 +12,7 @@ type simLine struct {
 	w           *world
 	ready, held fifo.Queue[*simJob]
 	forced      bool
+	reserve     memory.Reserve
 	replySize   memory.Estimate
 }
 
@@ -20,9 +21,13 @@ func (l *simLine) expected(job *simJob) int {
 	case job.Kind != Requests:
 		return 0
 	case job.Expected.Measured():
-		return int(job.Expected)
+		return job.Expected.Size()
 	}
-	return min(int(l.replySize), l.w.budget.Limit()/256)
+	guess := min(l.replySize.Size(), l.w.budget.Limit()/256)
+	if l.w.budget.Tight() && l.w.budget.PeersCanHelp() {
+		return max(guess, memory.HandlerCost+memory.KernelCost)
+	}
+	return guess
 }
 
 func (l *simLine) mayRun(job *simJob) bool {
@@ -37,7 +42,7 @@ func (l *simLine) take() *simJob {
 	}
 	for l.ready.Len() > 0 {
 		job := l.ready.Pop()
-		if l.forced || l.mayRun(job) {
+		if l.forced || l.mayRun(job) || !job.Expected.Measured() && l.reserve.Admits(l.w.budget, job.Arrived) {
 			l.forced = false
 			return job
 		}
@@ -54,21 +59,21 @@ func (l *simLine) reconsider() {
 		l.ready.Push(l.held.Pop())
 		l.forced = true
 	}
+	unknown := false
 	l.held.Keep(func(job *simJob) bool {
-		if l.mayRun(job) {
-			l.ready.Push(job)
-			return false
+		if !l.mayRun(job) || unknown && !job.Expected.Measured() {
+			return true
 		}
-		return true
+		unknown = unknown || !job.Expected.Measured()
+		l.ready.Push(job)
+		return false
 	})
 }
 
 // runAll is for a reactor's own line.
 func (l *simLine) runAll() {
 	for job := l.take(); job != nil; job = l.take() {
-		for job.begin(l); job.running; {
-			job.returnFromHandler()
-		}
+		job.run(l)
 	}
 }
 
@@ -144,6 +149,12 @@ func (j *simJob) begin(line *simLine) {
 	j.callHandler()
 }
 
+func (j *simJob) run(line *simLine) {
+	for j.begin(line); j.running; {
+		j.returnFromHandler()
+	}
+}
+
 func (j *simJob) step() bool {
 	if j.reply != nil && !j.reply.over || j.conn.w.now < j.until {
 		return false
@@ -161,13 +172,24 @@ func (j *simJob) callHandler() {
 	r := &c.requests[j.number]
 	j.alone = j.alone || r.kind == exclusive
 	c.checkStart(j)
+	if j.Kind == OpenHook && c.switchesAtOpen {
+		c.switchesAtOpen = false
+		c.change(switches)
+	}
 	if j.Kind != Requests {
 		return
+	}
+	if r.change == switches || r.change == startsTLS {
+		c.change(r.change)
 	}
 	if j.until = c.w.now + r.takes; r.defers {
 		reply := c.newReply(j.number)
 		if j.Defer(&reply.Deferred, Later(j.Started, c.env.RequestTimeout)); r.inHandler {
 			j.reply, reply.handler = reply, j
+		}
+		if r.change == hijacks {
+			reply.renew(Never)
+			must(reply.Hijack(c.interrupt), "cannot hijack")
 		}
 	}
 }

@@ -1,0 +1,96 @@
+package memory
+
+import (
+	"slices"
+	"testing"
+)
+
+// The policy as a whole is proved by TestCrowd in package session. These are the choices that it leaves open.
+
+type holder struct {
+	account *Account
+	holds   int
+	stalled bool
+	want    Want
+
+	grant            Grant
+	resumed, evicted bool
+}
+
+const frameSize = 100 << 10
+
+func (h *holder) Wants() (want Want, next, most int) { return h.want, frameSize, frameSize }
+
+func (h *holder) Resume(grant Grant) {
+	if h.grant, h.resumed = grant, true; !grant.Overdraft {
+		h.account.AddInput(grant.Size)
+	}
+}
+
+func (h *holder) Stalled() int {
+	if h.stalled {
+		return h.holds
+	}
+	return 0
+}
+
+func (h *holder) Evict() {
+	h.evicted = true
+	h.account.AddInput(-h.holds)
+}
+
+func newKeeper(used int) *Keeper[*holder] {
+	k := &Keeper[*holder]{Account: &Account{Budget: NewBudget(1000 << 10)}}
+	k.Account.AddInput(used)
+	return k
+}
+
+func TestReclaimClosesTheLargestOfTheStalledAndNoMoreThanItMust(t *testing.T) {
+	k := newKeeper(950 << 10)
+	conns := []*holder{
+		{holds: 50 << 10, stalled: true}, {holds: 300 << 10}, nil,
+		{holds: 250 << 10, stalled: true}, {holds: 100 << 10, stalled: true}, {holds: 250 << 10, stalled: true},
+	}
+	for _, c := range conns {
+		if c != nil {
+			c.account = k.Account
+		}
+	}
+	k.Reclaim(conns)
+	var evicted []int
+	for i, c := range conns {
+		if c != nil && c.evicted {
+			evicted = append(evicted, i)
+		}
+	}
+	if want := []int{3, 5}; !slices.Equal(evicted, want) {
+		t.Errorf("evicted %v, want %v", evicted, want)
+	}
+}
+
+func TestFramesGetRoomOldestFirstAndThenOneOverdraftAtATime(t *testing.T) {
+	k := newKeeper(540 << 10)
+	var conns []*holder
+	for range 5 {
+		c := &holder{account: k.Account, want: WantFrame}
+		conns = append(conns, c)
+		k.Wait(c, WantFrame)
+	}
+	expect := func(want ...Grant) {
+		t.Helper()
+		k.Serve()
+		for i, c := range conns {
+			if c.grant != want[i] || c.resumed != (want[i] != Grant{}) {
+				t.Errorf("frame %d: resumed %v with %+v, want %+v", i, c.resumed, c.grant, want[i])
+			}
+		}
+	}
+	room, overdraft := Grant{Size: frameSize}, Grant{Size: frameSize, Overdraft: true}
+	expect(room, room, overdraft, Grant{}, Grant{})
+	k.Forget(conns[3])
+	k.Account.Budget.Repay()
+	expect(room, room, overdraft, Grant{}, overdraft)
+	if k.Waiting() || k.Starving() {
+		t.Error("the line is not empty")
+	}
+}
