@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"maps"
+	"os"
 	"sync"
 	"sync/atomic"
 
@@ -27,6 +28,7 @@ type Client struct {
 	// Address is "host:port" or "unix:/path".
 	Address string
 	// Codec frames requests with Encode, and finds answers with Decode. The default is [codec.Lines].
+	// A request that a [codec.Checker] refuses is not sent.
 	Codec codec.Codec
 	// Tagged pairs answers with requests by their frames' tags, and not by their order. Tags count from 1, and are
 	// reused.
@@ -116,7 +118,8 @@ func (c *Client) newLink(ctx context.Context, key transport.Home) (*client.Link,
 	}
 	if c.own == nil {
 		c.own = &Server{Codec: c.Codec, TLS: c.TLS, Limits: c.Limits, Host: c.Host, Inline: true}
-		c.own.Logger = zerolog.Nop() // the callers get the errors
+		// The callers get the failures, so only panics need a log.
+		c.own.Logger = zerolog.New(os.Stderr).Level(zerolog.ErrorLevel)
 	}
 	home := key
 	if key == (transport.Home{}) {
@@ -143,8 +146,8 @@ func (c *Client) newLink(ctx context.Context, key transport.Home) (*client.Link,
 	return links[key], nil
 }
 
-// Stats counts the client's open connections, its calls as Requests, those unanswered as Queued, and its Timeouts and
-// bytes. A server's own count includes the connections and bytes on its reactors.
+// Stats counts the client's open connections, its calls as Requests, those unanswered as Queued, and its Timeouts,
+// Panics and bytes. A server's own count includes the connections and bytes on its reactors.
 func (c *Client) Stats() (stats Stats) {
 	for _, link := range c.distinctLinks() {
 		stats.addCounters(link.Counters())
@@ -164,7 +167,7 @@ func (c *Client) distinctLinks() (distinct []*client.Link) {
 }
 
 // Shutdown takes no more calls, waits for the outcomes of those that have been made, and closes. If ctx ends first,
-// the rest fail, and the error says how many. A server's Shutdown closes the connections on its reactors by itself,
+// the rest fail, and the error says how many. A server's Shutdown does the same for the calls on its reactors,
 // after its last request.
 func (c *Client) Shutdown(ctx context.Context) (err error) {
 	c.mu.Lock()

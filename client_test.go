@@ -759,3 +759,80 @@ func TestAClientWithBadSettingsNamesThem(t *testing.T) {
 		check(t, client.Close())
 	}
 }
+
+// slowLines takes its time over the request "slow".
+type slowLines struct {
+	codec.Codec
+	wait func()
+}
+
+func (s slowLines) Encode(dst, request []byte, tag codec.Tag) ([]byte, error) {
+	if string(request) == "slow" {
+		s.wait()
+	}
+	return s.Codec.Encode(dst, request, tag)
+}
+
+// An Encode that blocks stops the whole client, as a paused process would.
+func TestAClientsOwnPauseIsNotItsBackEndsFault(t *testing.T) {
+	withCaller(func(_ *testing.T, c *caller) {
+		c.Limits.RequestTimeout = time.Second
+		c.Codec = slowLines{codec.Lines(), func() { time.Sleep(c.Limits.RequestTimeout + 100*time.Millisecond) }}
+		a := c.ask("a")
+		peer := c.accept()
+		peer.expect("a")
+		b := c.ask("slow")
+		peer.expect("slow")
+		time.Sleep(30 * time.Millisecond) // for the client to look at the time
+		peer.send("A\nB\n")
+		a.expect("A")
+		b.expect("B")
+	})(t, newFixture(t, model{}))
+}
+
+func TestAPanicInAHookOrCallbackCostsNoOtherCall(t *testing.T) {
+	onEveryModel(t, withCaller(func(t *testing.T, c *caller) {
+		var greetings atomic.Int64
+		c.Greeting = func(context.Context, func([]byte) ([]byte, error)) error {
+			if greetings.Add(1) == 1 {
+				<-c.f.gate
+				panic("asked to panic")
+			}
+			return nil
+		}
+		c.OnClose = func(error) { panic("asked to panic") }
+		c.Go(t.Context(), []byte("unsent"), func([]byte, error) { panic("asked to panic") })
+		c.accept()
+		c.f.openGate()
+		eventually(t, "the first attempt is over", func() bool { return c.Stats().Panics == 2 })
+		peer := c.expectRecovery()
+		c.Go(t.Context(), []byte("a"), func([]byte, error) { panic("asked to panic") })
+		b, d := c.ask("b"), c.ask("d")
+		peer.expect("a", "b", "d")
+		peer.send("A\nB\n")
+		b.expect("B")
+		peer.close()
+		_ = d.expectFailure(nil, maybeSent)
+		eventually(t, "the panics are counted and logged", func() bool {
+			return c.Stats().Panics == 4 && c.f.log.count("asked to panic") > 0
+		})
+	}))
+}
+
+func TestACallOutlivesTheHandlerThatMadeIt(t *testing.T) {
+	onEveryModel(t, func(_ *testing.T, f *fixture) {
+		back := f.newCaller()
+		f.Handler = func(ctx context.Context, _ *hsha.Conn, request, _ []byte) ([]byte, error) {
+			back.Go(ctx, request, hsha.Defer(ctx).Done)
+			return nil, nil
+		}
+		f.start()
+		c := f.dial()
+		c.send("a\n")
+		peer := back.accept()
+		peer.expect("a")
+		time.Sleep(30 * time.Millisecond) // for the client to look at the call's context
+		peer.send("A\n")
+		c.expect("A")
+	})
+}

@@ -28,8 +28,8 @@ type Dialer struct {
 const (
 	defaultDialTimeout = 10 * time.Second
 	defaultAttempts    = 12
-	// retransmitMillis gives up on a host that vanished, to which Linux would retransmit for 15 minutes.
-	retransmitMillis = 30_000
+	// longestSilence gives up on a host that vanished, to which Linux would retransmit for 15 minutes.
+	longestSilence = 30 * time.Second
 )
 
 // Dial is [Dialer.Dial] with the default settings.
@@ -51,7 +51,8 @@ func (d Dialer) Dial(ctx context.Context, address string) (*Client, error) {
 // to bound how many requests wait, and for how long.
 func (d Dialer) Link(address string) *hsha.Client {
 	return &hsha.Client{Address: address, Codec: replyFraming{}, TLS: d.TLS, Limits: hsha.Limits{
-		ReadTimeout: cmp.Or(d.Timeout, defaultDialTimeout), RequestTimeout: hsha.Off, MaxPending: hsha.Off,
+		ReadTimeout: cmp.Or(d.Timeout, defaultDialTimeout), WriteTimeout: longestSilence,
+		RequestTimeout: hsha.Off, MaxPending: hsha.Off,
 	}}
 }
 
@@ -71,6 +72,6 @@ func (d Dialer) Connect(ctx context.Context, address string) (net.Conn, error) {
 func limitRetransmission(_, _ string, raw syscall.RawConn) error {
 	return raw.Control(func(fd uintptr) {
 		// Some sandboxes lack the option, and the connection works without it.
-		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, retransmitMillis)
+		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(longestSilence.Milliseconds()))
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/buffer"
 	"github.com/hsha-go/hsha/internal/fifo"
+	"github.com/hsha-go/hsha/session"
 	"github.com/hsha-go/hsha/workers"
 )
 
@@ -44,7 +45,7 @@ type receiver struct {
 func (r receiver) listens() bool { return r.waiter != nil || r.done != nil || r.reply != nil }
 
 // tell is called without the link's lock. It reports whether it woke a goroutine.
-func (r receiver) tell(answer []byte, err error) (woke bool) {
+func (l *Link) tell(r receiver, answer []byte, err error) (woke bool) {
 	switch {
 	case r.waiter != nil:
 		r.waiter.reply = append(r.waiter.reply, answer...)
@@ -52,9 +53,21 @@ func (r receiver) tell(answer []byte, err error) (woke bool) {
 	case r.reply != nil:
 		r.reply.Done(answer, err)
 	case r.done != nil:
+		defer l.containPanic(nil)
 		r.done(answer, err)
 	}
 	return r.waiter != nil
+}
+
+// containPanic is deferred around the user's code, which runs on behalf of many callers. It sets err, if any.
+func (l *Link) containPanic(err *error) {
+	if value := recover(); value != nil {
+		panicked := session.NewPanicError(value)
+		l.home.Panicked(panicked)
+		if l.panics.Add(1); err != nil {
+			*err = panicked
+		}
+	}
 }
 
 // A waiter is a goroutine that waits for its call.
@@ -87,9 +100,9 @@ func notSent(address string, cause error) error {
 	return fmt.Errorf("call %s: %w: %w", address, ErrNotSent, cause)
 }
 
-func tell(failures []failure) {
+func (l *Link) tellAll(failures []failure) {
 	for _, f := range failures {
-		f.tell(nil, f.err)
+		l.tell(f.receiver, nil, f.err)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hsha-go/hsha/codec"
@@ -17,6 +18,8 @@ import (
 const (
 	// reviewPeriod is how often unanswered calls are looked at. That costs less than watching each one's context.
 	reviewPeriod = 10 * time.Millisecond
+	// longestStep keeps a pause of our own, such as the process's, from counting against the back end.
+	longestStep  = 20 * reviewPeriod
 	firstBackOff = 10 * time.Millisecond
 	lastBackOff  = time.Second
 	framingRoom  = 32
@@ -41,10 +44,10 @@ type Link struct {
 	config   Config
 	checker  codec.Checker // or nil
 	home     transport.Home
-	epoch    time.Time
 	ctx      context.Context // ends at Close
 	cancel   context.CancelFunc
 	reviewer *time.Timer
+	panics   atomic.Uint64
 
 	mu       sync.Mutex
 	wire     *wire // ready for calls, or nil
@@ -53,7 +56,9 @@ type Link struct {
 	tags     tags
 	free     []*call
 	counters transport.Counters
-	now      time.Duration // as of the last review
+	// now is the time spent under review, as of reviewedAt.
+	now        time.Duration
+	reviewedAt time.Time
 	// changed is closed when calls have left, for those that wait for room or for the end.
 	changed chan struct{}
 
@@ -67,7 +72,7 @@ type Link struct {
 
 // NewLink returns a link that has not dialled yet.
 func NewLink(config Config, home transport.Home) *Link {
-	l := &Link{config: config, home: home, epoch: time.Now(), wires: map[*wire]bool{}}
+	l := &Link{config: config, home: home, wires: map[*wire]bool{}}
 	l.checker, _ = config.Protocol.Codec.(codec.Checker)
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	return l
@@ -130,7 +135,7 @@ func (l *Link) await(ctx context.Context, c *call, w *waiter) error {
 		failures = c.fail(l.config.Address, ctx.Err(), nil)
 	}
 	l.mu.Unlock()
-	tell(failures)
+	l.tellAll(failures)
 	return <-w.outcome
 }
 
@@ -138,7 +143,7 @@ func (l *Link) await(ctx context.Context, c *call, w *waiter) error {
 func (l *Link) Go(ctx context.Context, request []byte, done func([]byte, error), reply *workers.Reply) {
 	to := receiver{done: done, reply: reply}
 	if _, err := l.send(ctx, request, to, nil); err != nil {
-		to.tell(nil, err)
+		l.tell(to, nil, err)
 	}
 }
 
@@ -281,6 +286,7 @@ func (l *Link) Counters() transport.Counters {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	counters := l.counters
+	counters.Panics = l.panics.Load()
 	counters.Conns, counters.Queued = len(l.wires), l.count((*call).unanswered, memory.Unlimited)
 	return counters
 }
@@ -309,5 +315,5 @@ func (l *Link) Close() {
 		failures = append(failures, w.endLocked(ErrClosed)...)
 	}
 	l.mu.Unlock()
-	tell(failures)
+	l.tellAll(failures)
 }

@@ -13,7 +13,7 @@ func (l *Link) startReviewing() {
 	if l.reviewing {
 		return
 	}
-	if l.reviewing, l.now = true, time.Since(l.epoch); l.reviewer == nil {
+	if l.reviewing, l.reviewedAt = true, time.Now(); l.reviewer == nil {
 		l.reviewer = time.AfterFunc(reviewPeriod, l.review)
 	} else {
 		l.reviewer.Reset(reviewPeriod)
@@ -25,7 +25,8 @@ func (l *Link) startReviewing() {
 func (l *Link) review() {
 	l.mu.Lock()
 	r := reviewer{link: l, before: l.now}
-	l.now = time.Since(l.epoch)
+	now := time.Now()
+	l.now, l.reviewedAt = l.now+min(now.Sub(l.reviewedAt), longestStep), now
 	r.look(&l.waiting)
 	for w := range l.wires {
 		if hopeless := r.look(&w.line); hopeless {
@@ -40,7 +41,7 @@ func (l *Link) review() {
 	}
 	l.noteChange() // bytes leave without telling the link
 	l.mu.Unlock()
-	tell(r.failures)
+	l.tellAll(r.failures)
 	for _, ctx := range r.slow {
 		_ = workers.Detach(ctx) // a handler that waits is not on a reactor
 	}

@@ -61,7 +61,7 @@ func (l *Link) dial(after time.Duration) {
 	l.dialing, l.lastErr, l.attempts = false, err, l.attempts+1
 	l.noteChange()
 	l.mu.Unlock()
-	tell(failures)
+	l.tellAll(failures)
 }
 
 func (w *wire) open() error {
@@ -84,11 +84,16 @@ func (w *wire) open() error {
 	if l.mu.Unlock(); err != nil || l.config.Greeting == nil {
 		return err
 	}
-	call := func(request []byte) ([]byte, error) { return l.call(ctx, request, nil, w) }
-	if err := l.config.Greeting(ctx, call); err != nil {
+	if err := w.greet(ctx); err != nil {
 		return fmt.Errorf("greeting: %w", err)
 	}
 	return nil
+}
+
+func (w *wire) greet(ctx context.Context) (err error) {
+	l := w.link
+	defer l.containPanic(&err)
+	return l.config.Greeting(ctx, func(request []byte) ([]byte, error) { return l.call(ctx, request, nil, w) })
 }
 
 // flushSoon has all the requests that are made until the reactor's next turn sent in one write.
@@ -164,7 +169,7 @@ func (w *wire) onAnswer(ctx context.Context, _ *workers.Conn, answer, _ []byte) 
 	if !asked {
 		w.end(ErrUnasked)
 	}
-	if !asked || to.tell(answer, nil) {
+	if !asked || w.link.tell(to, answer, nil) {
 		workers.Woke(ctx)
 	}
 	return nil, nil
@@ -174,7 +179,7 @@ func (w *wire) onAnswer(ctx context.Context, _ *workers.Conn, answer, _ []byte) 
 func (w *wire) onError(_ *workers.Conn, err error, _, _ []byte) ([]byte, bool) {
 	if errors.Is(err, codec.ErrFrameTooLarge) && !w.link.config.Tagged {
 		if to, asked := w.claim(0, 0); asked {
-			to.tell(nil, fmt.Errorf("call %s: answer: %w", w.link.config.Address, err))
+			w.link.tell(to, nil, fmt.Errorf("call %s: answer: %w", w.link.config.Address, err))
 			return nil, true
 		}
 	}
@@ -191,7 +196,7 @@ func (w *wire) end(cause error) {
 	w.link.mu.Lock()
 	failures := w.endLocked(cause)
 	w.link.mu.Unlock()
-	tell(failures)
+	w.link.tellAll(failures)
 }
 
 func (w *wire) endLocked(cause error) (failures []failure) {

@@ -30,6 +30,9 @@ func (e *Engine) Home(ctx context.Context) Home {
 // Engine is the one that the reactor belongs to.
 func (h Home) Engine() *Engine { return h.reactor.engine }
 
+// Panicked logs and counts a panic in the user's code.
+func (h Home) Panicked(err *session.PanicError) { h.reactor.engine.log.panicked(nil, err) }
+
 // MaxMemory is the engine's budget.
 func (e *Engine) MaxMemory() int { return e.config.MaxMemory }
 
@@ -51,7 +54,11 @@ func (d *dial) report(err error) {
 // Dial connects to "host:port" or "unix:/path", and returns once the protocol's TLS handshake, if any, is through.
 func (h Home) Dial(ctx context.Context, p *Protocol, address string) (*workers.Conn, error) {
 	r := h.reactor
-	sock, remote, local, err := r.driver.Dial(ctx, address, p.socketOptions())
+	options := p.socketOptions()
+	if p.Calls != nil { // a client can connect again, so it need not give keep-alive all its time
+		options.Silence = min(options.Silence, p.WriteTimeout)
+	}
+	sock, remote, local, err := r.driver.Dial(ctx, address, options)
 	if err != nil {
 		return nil, err
 	}
