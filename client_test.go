@@ -836,3 +836,29 @@ func TestACallOutlivesTheHandlerThatMadeIt(t *testing.T) {
 		c.expect("A")
 	})
 }
+
+func TestAHostsClientOutlastsTheRequestsOfEveryReactor(t *testing.T) {
+	for last := range 2 {
+		f := newFixture(t, model{reactors: 2})
+		back := f.newCaller()
+		back.echo()
+		f.Handler = func(ctx context.Context, c *hsha.Conn, request, reply []byte) ([]byte, error) {
+			_, _ = f.handle(ctx, c, request, nil)
+			return back.Call(context.Background(), request, reply) // always on the same reactor
+		}
+		f.start()
+		peers := []*client{f.dial(), f.dial()}
+		early, late := peers[1-last], peers[last]
+		early.ask("a", "a")
+		late.send("wait\n")
+		f.awaitWaiting(1)
+		stopped := f.stopInBackground()
+		early.expectEnd()
+		early.close()
+		eventually(t, "one reactor has no peer left", func() bool { return f.Stats().Conns <= 2 })
+		f.openGate()
+		late.expect("wait")
+		late.close()
+		check(t, receive(t, stopped))
+	}
+}

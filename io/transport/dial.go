@@ -65,7 +65,7 @@ func (h Home) Dial(ctx context.Context, p *Protocol, address string) (*workers.C
 	opened := make(chan error, 1)
 	d := &dial{tls: clientTLS(p.TLS, address), opened: opened}
 	posted := r.loop.Post(func() {
-		if r.stop.forced || r.stop.begun && r.conns.empty() {
+		if r.stop.forced || r.engine.allServed() && r.conns.empty() {
 			r.driver.Discard(sock)
 			d.report(session.ErrServerClosed)
 			return
@@ -139,8 +139,25 @@ type Calls interface {
 	Awaited() int
 }
 
-// closeClients ends a stop: the requests that needed the outbound connections have all been answered.
+// allServed says that a stop has answered the requests of every reactor. Until then, any may need another's clients.
+func (e *Engine) allServed() bool { return int(e.stop.served.Load()) == len(e.reactors) }
+
+// closeClients ends each turn of a stop, and acts once no request needs the outbound connections.
 func (r *reactor) closeClients() {
+	if !r.conns.onlyServing() {
+		return
+	}
+	e := r.engine
+	if !r.stop.served {
+		if r.stop.served = true; int(e.stop.served.Add(1)) == len(e.reactors) {
+			for _, other := range e.reactors {
+				other.loop.Post(func() {}) // for one more turn
+			}
+		}
+	}
+	if !e.allServed() {
+		return
+	}
 	for c := range r.conns.all() {
 		if calls := c.endpoint.protocol.Calls; c.session.Phase() <= session.Open && (calls == nil || calls.Drain()) {
 			c.Touch()

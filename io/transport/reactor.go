@@ -168,11 +168,11 @@ func (r *reactor) finishTurn() {
 	r.dispatcher.scheduleReview()
 	r.counters.LoopLag.observe(r.loop.Stalled(), 1)
 	r.counters.publish()
-	if r.inTurn = false; r.stop.begun && r.conns.onlyServing() {
+	if r.inTurn = false; r.stop.begun {
 		r.closeClients()
 	}
 	switch {
-	case r.stop.begun && r.conns.empty() && (r.stop.forced || !r.handshakes.Running()):
+	case r.stop.begun && r.conns.empty() && (r.stop.forced || r.engine.allServed() && !r.handshakes.Running()):
 		r.loop.Stop()
 	case r.touched.Len() > 0 || r.dispatcher.woke:
 		r.loop.Signal().Raise()

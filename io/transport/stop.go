@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hsha-go/hsha/session"
@@ -25,6 +26,8 @@ type stopper struct {
 	once  sync.Once
 	begun chan struct{} // closed once the listeners are
 	done  chan struct{} // closed once nothing runs
+	// served counts the reactors that have no connections left but clients'.
+	served atomic.Int64
 
 	mu      sync.Mutex
 	hooks   []func()
@@ -37,8 +40,8 @@ type stopper struct {
 
 // reactorStop is one reactor's part in it.
 type reactorStop struct {
-	begun, forced bool
-	oneWayUntil   session.Time
+	begun, served, forced bool
+	oneWayUntil           session.Time
 }
 
 // Shutdown drains the server, and forces the rest when ctx ends. It fails if anything was dropped.

@@ -41,7 +41,7 @@ func (t *table) find(handle *workers.Conn) *conn {
 
 func (t *table) empty() bool { return len(t.free) == len(t.slots) }
 
-func (t *table) onlyServing() bool { return t.serving > 0 && len(t.slots)-len(t.free) == t.serving }
+func (t *table) onlyServing() bool { return len(t.slots)-len(t.free) == t.serving }
 
 func (t *table) all() iter.Seq[*conn] {
 	return func(yield func(*conn) bool) {
