@@ -10,7 +10,6 @@ import (
 )
 
 // SendBuffer pushes framed bytes, and takes their buffer. It closes a peer that is limit behind.
-// It is for connections that send no replies, so it need not stop their handlers to keep its place.
 func (c *Conn) SendBuffer(framed *buffer.Buffer, limit int) error {
 	budget := c.endpoint.Load().Pool.budget
 	framed.Holders.Store(1)
@@ -18,7 +17,10 @@ func (c *Conn) SendBuffer(framed *buffer.Buffer, limit int) error {
 	defer session.Unshare(framed, budget)
 	err := c.admit(framed, limit)
 	if err == nil {
-		c.Post(session.Event{Kind: session.Pushed, Data: framed, Backlog: &c.backlog})
+		// Only a reply could overtake the push, and a duplex connection sends none.
+		if c.Post(session.Event{Kind: session.Pushed, Data: framed, Backlog: &c.backlog}); !c.endpoint.Load().Duplex {
+			c.halt()
+		}
 	}
 	return err
 }
