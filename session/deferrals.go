@@ -221,6 +221,7 @@ func (s *Session) retire(d *Deferred) {
 	w := s.work
 	w.deferrals.remove(d)
 	w.deferrals.giveBack(&s.history.deferredSize, s.env)
+	s.env.countDeferred(-1)
 	w.deferrals.promise(s.history.deferredSize, s.env)
 	w.queue.charge(-deferredOverhead)
 	if body := d.body.Load(); body != nil {

@@ -153,6 +153,7 @@ func (s *Session) collect(job *Job, length int) {
 	for _, d := range job.holes {
 		take(d.at)
 		s.adopt(d, job)
+		s.env.countDeferred(1)
 	}
 	clear(job.holes)
 	job.holes = job.holes[:0]

@@ -30,6 +30,7 @@ const (
 	oneFinished  = 1 << lengthBits
 	finishedMask = 1<<14 - 1
 
+	touched   = 1 << 59 // the current request has been, by some goroutine
 	started   = 1 << 60
 	announce  = 1 << 61 // the session wants to hear of the start
 	recalled  = 1 << 62 // stop after the current request
@@ -61,17 +62,18 @@ type Job struct {
 	// Observer is that of the deferred request which a Failure answers.
 	Observer func(reply []byte, err error)
 
-	batch    *batch
-	first    int // index in the batch
-	budget   *memory.Budget
-	room     int // output at which the rest is handed back
-	promise  int // what a deferred reply takes of the room
-	pledge   int // and of the budget, if that is worth charging at once
-	pledged  int
-	counted  int  // of the output, in progress
-	charged  int  // to the budget by the worker
-	inline   bool // nobody reads progress
-	progress atomic.Uint64
+	batch     *batch
+	first     int // index in the batch
+	budget    *memory.Budget
+	room      int // output at which the rest is handed back
+	promise   int // what a deferred reply takes of the room
+	pledge    int // and of the budget, if that is worth charging at once
+	pledged   int
+	counted   int  // of the output, in progress
+	charged   int  // to the budget by the worker
+	deferring bool // the current request is
+	inline    bool // it has ended by the time that the session looks
+	progress  atomic.Uint64
 
 	mu    sync.Mutex // guards these two against the session's collecting
 	out   *buffer.Buffer
@@ -164,19 +166,44 @@ func (j *Job) grow(size int) {
 	}
 }
 
+// Touch reports whether the job is still at its request number index. If so, TryNext fails until Next has been called,
+// which is how a request's context knows, at no cost to the others, that its handler has not been left behind.
+// Any goroutine may call it while the job runs.
+func (j *Job) Touch(index int) bool {
+	return int(j.progress.Or(touched)>>lengthBits&finishedMask) == index
+}
+
+// Touched reports whether TryNext is sure to fail.
+func (j *Job) Touched() bool { return j.progress.Load()&touched != 0 }
+
+// TryNext is Next for a request that has not been touched and that another is to follow. Otherwise it does nothing.
+func (j *Job) TryNext() bool {
+	word := j.progress.Load()
+	if word&(touched|recalled) != 0 || j.Finished+1 == len(j.Requests) || j.Length >= j.room ||
+		!j.progress.CompareAndSwap(word, word+oneFinished+uint64(j.Length-j.counted)) {
+		return false
+	}
+	j.Finished, j.counted = j.Finished+1, j.Length
+	return true
+}
+
 // Next counts the current request as finished, and reports whether the worker should run the following one.
 // If stop is set, or the output limit is reached, the rest is handed back.
 func (j *Job) Next(stop bool) bool {
-	j.Finished++
+	if j.Finished++; j.deferring {
+		j.deferring, j.room = false, j.room-j.promise
+		// Jobs that were handed out together were all offered the same free memory.
+		if j.pledge > 0 {
+			j.budget.AddReplies(j.pledge)
+			j.pledged, j.room = j.pledged+j.pledge, min(j.room, j.budget.Share()-j.pledged)
+		}
+	}
 	if stop || j.Finished == len(j.Requests) || j.Length >= j.room || j.Verdict != nil {
 		return false
 	}
-	if j.inline {
-		return true
-	}
-	word := j.progress.Add(oneFinished + uint64(j.Length-j.counted))
+	step := oneFinished + uint64(j.Length-j.counted) - j.progress.Load()&touched
 	j.counted = j.Length
-	return word&recalled == 0
+	return j.progress.Add(step)&recalled == 0
 }
 
 // recall is for the session. It stops the job after its current request, and returns how many have begun.
@@ -199,18 +226,13 @@ func (j *Job) End(now Time) {
 
 // Defer makes d the current request's reply, which times out at due.
 func (j *Job) Defer(d *Deferred, due Time) {
-	d.batch, d.index, d.at = j.batch, int32(j.first+j.Finished), j.Length
+	d.batch, d.index, d.at = j.batch, int32(j.first+j.Finished), j.counted
 	d.Tag, d.place.deferred = j.Requests[j.Finished].Tag, d
 	if j.batch.body != nil {
 		d.body.Store(j.batch.body)
 	}
 	d.Due.Store(int64(due))
-	j.room -= j.promise
-	// Jobs that were handed out together were all offered the same free memory.
-	if j.pledge > 0 {
-		j.budget.AddReplies(j.pledge)
-		j.pledged, j.room = j.pledged+j.pledge, min(j.room, j.budget.Share()-j.pledged)
-	}
+	j.deferring = true
 	j.mu.Lock()
 	j.holes = append(j.holes, d)
 	j.mu.Unlock()

@@ -60,6 +60,8 @@ type Env struct {
 	Config
 	Account *memory.Account
 	Guard   *guard.Guard
+	// Deferred, if set, counts the requests that are.
+	Deferred *int
 	// OnPanic is told when the decoder panics.
 	OnPanic func(*PanicError)
 	// OnPause is told when a limit pauses a session's reading.
@@ -69,6 +71,12 @@ type Env struct {
 	works        freeList[work]
 	jobs         freeList[Job]
 	smallBatches freeList[batch]
+}
+
+func (e *Env) countDeferred(change int) {
+	if e.Deferred != nil {
+		*e.Deferred += change
+	}
 }
 
 // pendingLimit is how many bytes of whole requests and replies a session may hold, given its share of the budget.

@@ -55,9 +55,11 @@ type Message struct {
 // A Conn is a connection as any goroutine may use it. It is never reused, so a late message finds a closed session and
 // not another peer. Package hsha documents its methods.
 type Conn struct {
-	id   uint64
-	peer netip.AddrPort // zero on a unix socket
-	slot int32
+	id    uint64
+	ip    [16]byte // with port, a third smaller than a netip.AddrPort
+	port  uint16
+	hasIP bool
+	slot  int32
 	// halted stops a batch between two requests, before the reactor could.
 	halted   atomic.Bool
 	endpoint atomic.Pointer[Endpoint]
@@ -78,8 +80,10 @@ type Layered struct {
 
 // Init is called before any other goroutine sees the connection. The slot is how its reactor finds the rest.
 func (c *Conn) Init(id uint64, slot int32, peer netip.AddrPort, e *Endpoint) {
-	c.id, c.slot, c.peer = id, slot, peer
-	c.endpoint.Store(e)
+	c.id, c.slot, c.ip, c.port, c.hasIP = id, slot, peer.Addr().As16(), peer.Port(), peer.IsValid()
+	if c.endpoint.Store(e); peer.Addr().Zone() != "" {
+		c.layered.Store(&Layered{Remote: c.addressOf(peer)})
+	}
 }
 
 // ID is as given to Init.
@@ -118,13 +122,17 @@ func (c *Conn) RemoteAddr() net.Addr {
 	if l := c.layered.Load(); l != nil && l.Remote != nil {
 		return l.Remote
 	}
+	return c.addressOf(netip.AddrPortFrom(netip.AddrFrom16(c.ip).Unmap(), c.port))
+}
+
+func (c *Conn) addressOf(peer netip.AddrPort) net.Addr {
 	switch network := c.endpoint.Load().Local.Network(); {
-	case !c.peer.IsValid():
+	case !c.hasIP:
 		return &net.UnixAddr{Net: network, Name: "@"}
 	case network == "udp":
-		return net.UDPAddrFromAddrPort(c.peer)
+		return net.UDPAddrFromAddrPort(peer)
 	}
-	return net.TCPAddrFromAddrPort(c.peer)
+	return net.TCPAddrFromAddrPort(peer)
 }
 
 // LocalAddr is the address that the peer connected to.

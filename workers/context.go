@@ -11,7 +11,8 @@ import (
 )
 
 // slabSize trades allocations against the neighbours that one kept context keeps alive.
-const slabSize = 64
+// With the allocator's header, it just fits a size class.
+const slabSize = 63
 
 // A slab cuts small records from one allocation. They are never reused, so a handler may keep them.
 type slab[T any] struct{ free []T }
@@ -28,74 +29,54 @@ func (s *slab[T]) cut() *T {
 // An origin is what the requests of one job have in common.
 type origin struct {
 	conn   *Conn
-	runner *runner // may be used only for a request whose handler has not returned
+	runner *runner // nil outside a request
 	due    session.Time
 	// layered is as of the start, since the connection's later values may come from this very context.
 	layered *Layered
 }
 
-// A requestContext is one request's context, and its identity. It is two words until the handler does something
-// with it.
+// A requestContext is one request's context, and its identity.
 type requestContext struct {
 	*origin
-	state atomic.Pointer[requestState] // nil while the handler runs, and then returnedUnused
+	serial uint64                       // among its runner's
+	state  atomic.Pointer[requestState] // nil until the handler does something with it
 }
 
 // requestState is the rest of a request's context.
 type requestState struct {
-	mu       sync.Mutex
-	returned bool // the handler has
-	reply    *Reply
-	err      error
-	observe  func(reply []byte, err error)
+	mu    sync.Mutex
+	reply *Reply // set under the runner's lock too
+	err   error
 
 	// The connection's watchlist guards these.
 	done chan struct{}
 	weak wake.WeakChan
 }
 
-var returnedUnused = new(requestState)
-
 // Context returns a context that ends only with the connection.
 func (c *Conn) Context() context.Context {
-	ctx := &requestContext{origin: &origin{conn: c, due: session.Never, layered: c.layered.Load()}}
-	ctx.state.Store(returnedUnused)
-	return ctx
+	return &requestContext{origin: &origin{conn: c, due: session.Never, layered: c.layered.Load()}}
 }
 
 func (c *requestContext) used() *requestState {
-	for {
-		state := c.state.Load()
-		if state != nil && state != returnedUnused {
-			return state
-		}
-		if fresh := (&requestState{returned: state != nil}); c.state.CompareAndSwap(state, fresh) {
-			return fresh
-		}
+	if c.state.Load() == nil {
+		c.state.CompareAndSwap(nil, new(requestState))
 	}
+	return c.state.Load()
 }
 
-// leave is called when the handler has returned. It gives nil unless the handler has used the context.
-func (c *requestContext) leave() *requestState {
-	if c.state.CompareAndSwap(nil, returnedUnused) {
-		return nil
+// whileRunning calls f, unless the handler has returned, and keeps it from being left behind meanwhile.
+func (c *requestContext) whileRunning(f func(*runner)) (running bool) {
+	r := c.runner
+	if r == nil || c.serial <= r.left.Load() {
+		return false
 	}
-	state := c.state.Load()
-	state.mu.Lock()
-	defer state.mu.Unlock()
-	state.returned = true
-	return state
-}
-
-// whileRunning calls f, unless the handler has returned, and keeps it from returning meanwhile.
-func (c *requestContext) whileRunning(f func(*requestState)) (running bool) {
-	state := c.used()
-	state.mu.Lock()
-	defer state.mu.Unlock()
-	if !state.returned {
-		f(state)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if running = c.serial > r.left.Load() && r.job.Touch(int(c.serial-r.firstSerial)); running {
+		f(r)
 	}
-	return !state.returned
+	return running
 }
 
 type contextKey struct{}
@@ -127,8 +108,7 @@ func (*requestContext) Deadline() (time.Time, bool) { return time.Time{}, false 
 func (c *requestContext) Done() <-chan struct{} { return c.conn.watched().channelOf(c) }
 
 func (c *requestContext) Err() error {
-	if state := c.state.Load(); (state == nil || state == returnedUnused) && c.conn.endedAt() == session.Never &&
-		(c.due == session.Never || c.conn.now() < c.due) {
+	if c.state.Load() == nil && c.conn.endedAt() == session.Never && (c.due == session.Never || c.conn.now() < c.due) {
 		return nil
 	}
 	_, err := c.check()

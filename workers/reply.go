@@ -20,6 +20,7 @@ var (
 type Reply struct {
 	deferred session.Deferred
 	ctx      *requestContext
+	state    requestState // saves the context an allocation
 	protocol *Protocol
 	// renewal is set while streaming moves the request's timeout. The request's lock guards it.
 	renewal  *alarm
@@ -40,18 +41,29 @@ type streamer struct {
 func Defer(ctx context.Context) (reply *Reply) {
 	c := requestOf(ctx)
 	if c != nil {
-		c.whileRunning(func(state *requestState) {
-			if state.reply == nil && len(c.runner.job.Requests) > 0 {
-				state.reply = &Reply{ctx: c, protocol: c.runner.protocol}
-				state.reply.deferred.Observer = state.observe
-				c.runner.job.Defer(&state.reply.deferred, c.due)
-				state.reply.deferred.Tag = c.runner.tag
+		c.whileRunning(func(r *runner) {
+			if r.deferred == nil && len(r.job.Requests) > 0 {
+				r.deferred = c.newReply(r)
 			}
-			reply = state.reply
+			reply = r.deferred
 		})
 	}
 	if reply == nil {
 		panic("hsha: Defer needs the context of a handler that is still running")
+	}
+	return reply
+}
+
+func (c *requestContext) newReply(r *runner) *Reply {
+	reply := &Reply{ctx: c, protocol: r.protocol}
+	reply.deferred.Observer = r.observe
+	r.job.Defer(&reply.deferred, c.due)
+	reply.deferred.Tag, reply.state.reply = r.tag, reply
+	if !c.state.CompareAndSwap(nil, &reply.state) {
+		state := c.state.Load()
+		state.mu.Lock()
+		defer state.mu.Unlock()
+		state.reply = reply
 	}
 	return reply
 }
@@ -227,8 +239,8 @@ func (s *streamer) setDeadline(timer **time.Timer, t time.Time, apply func(sessi
 // prepareToWait makes sure that waiting for a peer holds up neither the pool nor the reactor.
 // It reports whether the handler is still running.
 func (c *requestContext) prepareToWait() (running bool, err error) {
-	running = c.whileRunning(func(*requestState) {
-		if r := c.runner; !r.protocol.Inline {
+	running = c.whileRunning(func(r *runner) {
+		if !r.protocol.Inline {
 			r.detach()
 		} else if calledInline() {
 			err = errWaitInline

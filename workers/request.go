@@ -20,33 +20,27 @@ func ConnOf(ctx context.Context) (conn *Conn, own bool) {
 	return nil, false
 }
 
-// withRunner calls f for a handler that is running, and keeps it from returning meanwhile.
-func withRunner(ctx context.Context, f func(*runner, *requestState)) error {
-	c := requestOf(ctx)
-	if c == nil || !c.whileRunning(func(state *requestState) { f(c.runner, state) }) {
+// withRunner is whileRunning for any context.
+func withRunner(ctx context.Context, f func(*runner)) error {
+	if c := requestOf(ctx); c == nil || !c.whileRunning(f) {
 		return errNotRunning
 	}
 	return nil
 }
 
-// Tag returns the tag that a running handler's reply will get, and else 0.
-func Tag(ctx context.Context) (tag codec.Tag) {
-	if c := requestOf(ctx); c != nil && c.state.Load() == nil {
+// Tag returns the tag that the reply of a running handler will get.
+func Tag(ctx context.Context) codec.Tag {
+	if c := requestOf(ctx); c != nil && c.runner != nil && c.serial > c.runner.left.Load() {
 		return c.runner.tag
 	}
-	_ = withRunner(ctx, func(r *runner, _ *requestState) { tag = r.tag })
-	return tag
+	return 0
 }
 
 // SetTag changes it.
 func SetTag(ctx context.Context, tag codec.Tag) {
-	if c := requestOf(ctx); c != nil && c.state.Load() == nil {
-		c.runner.tag = tag
-		return
-	}
-	_ = withRunner(ctx, func(r *runner, state *requestState) {
-		if r.tag = tag; state.reply != nil && !state.reply.deferred.Claimed() {
-			state.reply.deferred.Tag = tag
+	_ = withRunner(ctx, func(r *runner) {
+		if r.tag = tag; r.deferred != nil && !r.deferred.deferred.Claimed() {
+			r.deferred.deferred.Tag = tag
 		}
 	})
 }
@@ -54,10 +48,10 @@ func SetTag(ctx context.Context, tag codec.Tag) {
 // AfterReply has f told of the outcome of a request that has not been deferred yet, before those registered earlier.
 func AfterReply(ctx context.Context, f func(reply []byte, err error)) {
 	deferred := false
-	err := withRunner(ctx, func(_ *runner, state *requestState) {
+	err := withRunner(ctx, func(r *runner) {
 		var told atomic.Bool
-		outer := state.observe
-		deferred, state.observe = state.reply != nil, func(reply []byte, err error) {
+		outer := r.observe
+		deferred, r.observe = r.deferred != nil, func(reply []byte, err error) {
 			if told.Swap(true) {
 				return
 			}
@@ -74,7 +68,7 @@ func AfterReply(ctx context.Context, f func(reply []byte, err error)) {
 // AtBoundary has f called on the reactor, before anything behind a running handler's request starts.
 func AtBoundary(ctx context.Context, f func(*Conn)) error {
 	var refusal error
-	err := withRunner(ctx, func(r *runner, _ *requestState) {
+	err := withRunner(ctx, func(r *runner) {
 		if conn := r.conn; r.protocol.Datagrams {
 			refusal = errors.New("hsha: the sender of a datagram cannot change protocol")
 		} else if conn.halt(); !conn.Do(func() { f(conn) }) {

@@ -2,6 +2,7 @@ package workers
 
 import (
 	"errors"
+	"sync"
 	"sync/atomic"
 
 	"github.com/hsha-go/hsha/codec"
@@ -31,9 +32,17 @@ type runner struct {
 	conn     *Conn
 	protocol *Protocol
 	job      *session.Job
-	ctx      *requestContext // of the handler that is running
-	tag      codec.Tag       // for its reply
+	tag      codec.Tag // for its reply
 	last     summary
+
+	// The handlers of the contexts up to left have returned. A job always ends by setting it, under mu.
+	mu          sync.Mutex
+	left        atomic.Uint64
+	serial      uint64 // of the latest context
+	firstSerial uint64 // of the job's
+	// What the running handler has asked for. mu guards it.
+	deferred *Reply
+	observe  func(reply []byte, err error)
 
 	origins   slab[origin]
 	contexts  slab[requestContext]
@@ -63,7 +72,7 @@ func (r *runner) run(task Task) {
 	}
 	from := r.origins.cut()
 	*from = origin{conn: r.conn, runner: r, due: session.Later(now, r.protocol.RequestTimeout)}
-	from.layered = r.conn.layered.Load()
+	from.layered, r.firstSerial = r.conn.layered.Load(), r.serial+1
 	if job.Observer != nil {
 		job.Observer(nil, job.Err)
 	}
@@ -98,24 +107,21 @@ func (r *runner) complete() {
 
 func (r *runner) enter(from *origin) *requestContext {
 	ctx := r.contexts.cut()
-	ctx.origin, r.ctx = from, ctx
+	r.serial++
+	ctx.origin, ctx.serial = from, r.serial
 	return ctx
 }
 
 // leave follows a handler with what it returned, and gives its reply if it deferred one.
 func (r *runner) leave(reply []byte, err error) *Reply {
-	ctx := r.ctx
-	if r.ctx = nil; ctx == nil {
-		return nil
+	r.mu.Lock()
+	r.left.Store(r.serial)
+	deferred, observe := r.deferred, r.observe
+	r.deferred, r.observe = nil, nil
+	if r.mu.Unlock(); deferred == nil && observe != nil {
+		observe(reply, err)
 	}
-	state := ctx.leave()
-	if state == nil {
-		return nil
-	}
-	if state.reply == nil && state.observe != nil {
-		state.observe(reply, err)
-	}
-	return state.reply
+	return deferred
 }
 
 func (r *runner) runHook(from *origin) {
@@ -139,7 +145,7 @@ func (r *runner) runHook(from *origin) {
 
 // runRequests ends the job at a panic. The session then hands out the requests after it again.
 func (r *runner) runRequests(from *origin) {
-	job, conn, protocol, returned := r.job, r.conn, r.protocol, false
+	job, returned := r.job, false
 	defer func() {
 		if !returned {
 			err := session.NewPanicError(recover())
@@ -149,26 +155,46 @@ func (r *runner) runRequests(from *origin) {
 			}
 		}
 	}()
-	for more := true; more; more = job.Next(conn.halted.Load() || r.detached.Load()) {
+	for {
 		request := job.Requests[job.Finished]
 		if r.tag = request.Tag; job.Err != nil {
 			r.settle(nil, nil, job.Err)
+		} else if r.handle(from, job.Payload(request)) {
 			continue
 		}
-		payload, reply := job.Payload(request), r.small[:0]
-		if size := max(len(payload), min(r.lastReply, largestGuess)); size > smallReply {
-			reply = r.largeReply(size)
-		}
-		reply, err := protocol.Handler(r.enter(from), conn, payload, reply)
-		deferred := r.leave(reply, err)
-		if r.lastReply = len(reply); reply != nil && err == nil && deferred == nil {
-			err = job.Send(protocol.Codec, reply, r.tag)
-		}
-		if err != nil {
-			r.settle(deferred, reply, err)
+		if !job.Next(r.conn.halted.Load() || r.detached.Load()) {
+			break
 		}
 	}
 	returned = true
+}
+
+// handle runs the handler, and reports whether it has also moved the job on to the next request.
+func (r *runner) handle(from *origin, payload []byte) bool {
+	job, reply := r.job, r.small[:0]
+	if size := max(len(payload), min(r.lastReply, largestGuess)); size > smallReply {
+		reply = r.largeReply(size)
+	}
+	reply, err := r.protocol.Handler(r.enter(from), r.conn, payload, reply)
+	length, unsent := job.Length, reply != nil
+	if r.lastReply = len(reply); err == nil && !job.Touched() {
+		if unsent {
+			err, unsent = job.Send(r.protocol.Codec, reply, r.tag), false
+		}
+		if err == nil && !r.conn.halted.Load() && job.TryNext() {
+			return true
+		}
+	}
+	deferred := r.leave(reply, err)
+	if deferred != nil {
+		job.Length = length // a goroutine of the handler's may have deferred just now
+	} else if unsent && err == nil {
+		err = r.send(reply)
+	}
+	if err != nil {
+		r.settle(deferred, reply, err)
+	}
+	return false
 }
 
 // largeReply is never replaced by what a handler returns, which may be memory of the handler's own.

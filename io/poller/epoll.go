@@ -18,6 +18,7 @@ type epoll struct {
 	generations []int32
 	raw         [eventsPerWait]unix.EpollEvent
 	events      [eventsPerWait]Event
+	parker      parker
 }
 
 // NewEpoll returns an edge-triggered epoll poller.
@@ -79,6 +80,7 @@ func (p *epoll) wait(timeout time.Duration) (count uintptr, errno unix.Errno) {
 			uintptr(p.fd), uintptr(unsafe.Pointer(&p.raw)), eventsPerWait, 0, 0, 0)
 		return count, errno
 	}
+	p.parker.noteWait()
 	milliseconds := -1
 	if timeout > 0 {
 		milliseconds = int(min((timeout-1)/time.Millisecond+1, math.MaxInt32))
@@ -90,7 +92,10 @@ func (p *epoll) wait(timeout time.Duration) (count uintptr, errno unix.Errno) {
 
 func (*epoll) EdgeTriggered() bool { return true }
 
-func (p *epoll) Close() { _ = unix.Close(p.fd) }
+func (p *epoll) Close() {
+	p.parker.close()
+	_ = unix.Close(p.fd)
+}
 
 // fromKernel reads an epoll or poll mask; their bits are the same.
 func fromKernel(mask uint32) (events Events) {

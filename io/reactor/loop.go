@@ -40,12 +40,18 @@ type Loop struct {
 	ready   fifo.Queue[int32]
 	timers  timerHeap
 
-	epoch                    time.Time
-	now                      time.Duration
-	linger                   time.Duration
-	lingered, lingeredInVain bool
+	epoch            time.Time
+	now              time.Duration
+	spin             time.Duration
+	spun, spunInVain bool
 	// busySince is the start of the current turn, or 0 while the loop waits.
-	busySince atomic.Int64
+	busySince   atomic.Int64
+	parker      parker // nil if the poller is none
+	park, slept bool
+}
+
+type parker interface {
+	Park(timeout time.Duration) ([]poller.Event, error)
 }
 
 // New returns a loop that holds descriptors until [Loop.Run] returns.
@@ -60,6 +66,7 @@ func New(options Options) (*Loop, error) {
 			return nil, err
 		}
 	}
+	l.parker, _ = l.poller.(parker)
 	if err := l.openSignal(); err != nil {
 		l.release()
 		return nil, err
@@ -134,7 +141,7 @@ func (l *Loop) turn() error {
 	l.runTimers()
 	l.RunPosted()
 	if l.endTurn != nil {
-		l.linger = l.endTurn()
+		l.spin = l.endTurn()
 	}
 	return nil
 }
@@ -151,24 +158,27 @@ func (l *Loop) wait() error {
 }
 
 func (l *Loop) poll() ([]poller.Event, error) {
-	l.lingered, l.lingeredInVain = false, false
+	l.spun, l.spunInVain, l.slept = false, false, false
 	if l.ready.Len() > 0 || l.signal.Raised() {
 		return l.poller.Wait(0)
 	}
-	if l.linger > 0 {
-		l.lingered = true
-		for end := l.clock() + l.linger; l.clock() < end; wake.YieldCPU() {
+	if l.spin > 0 {
+		l.spun = true
+		for end := l.clock() + l.spin; l.clock() < end; wake.YieldCPU() {
 			if events, err := l.poller.Wait(0); len(events) > 0 || err != nil || l.signal.Raised() {
 				return events, err
 			}
 		}
-		l.lingeredInVain = true
+		l.spunInVain = true
 	}
 	timeout := l.untilNextTimer()
 	if timeout == 0 || !l.signal.Sleep() || l.stopped.Load() {
 		return l.poller.Wait(0)
 	}
 	defer l.signal.Woke()
+	if l.slept = true; l.park {
+		return l.parker.Park(timeout)
+	}
 	return l.poller.Wait(timeout)
 }
 
@@ -203,7 +213,17 @@ func (l *Loop) Stop() {
 func (l *Loop) Now() time.Duration { return l.now }
 
 // Lingered reports whether the loop polled before this turn, as EndTurn asked, and whether it then had to sleep.
-func (l *Loop) Lingered() (lingered, inVain bool) { return l.lingered, l.lingeredInVain }
+func (l *Loop) Lingered() (spun, inVain bool) { return l.spun, l.spunInVain }
+
+// SetParking says whether other goroutines wait for sockets or timers while the loop sleeps. It then sleeps through
+// Go's own poller, so that they are served at once even with no P to spare. It reports whether it will.
+func (l *Loop) SetParking(park bool) bool {
+	l.park = park && l.parker != nil
+	return l.park
+}
+
+// Slept reports whether the loop slept before this turn.
+func (l *Loop) Slept() bool { return l.slept }
 
 // Signal wakes the loop. A [wake.Queue] built on it should be drained in [Options.EndTurn].
 func (l *Loop) Signal() *wake.Signal { return l.signal }

@@ -13,6 +13,9 @@ import (
 	"github.com/hsha-go/hsha/workers"
 )
 
+// slowHandler is the time from which a request is not worth polling for.
+const slowHandler = 20 * time.Microsecond
+
 // fairness is what the reactors must know of each other's jobs to divide the pool. Any goroutine may use it.
 type fairness struct {
 	jobs  atomic.Int64 // out on the pool, as of each reactor's last turn
@@ -33,6 +36,10 @@ type dispatcher struct {
 	// woke says that this turn made some goroutine runnable.
 	woke    bool
 	spinner spinner
+	// handlerTime is a recent mean of the time that a request takes.
+	handlerTime time.Duration
+	// owesYield says that the last turn counted on sleeping to let the workers run.
+	owesYield bool
 
 	splitting    fifo.Queue[*conn] // have a job of several requests out
 	reviewTimer  *eventloop.Timer
@@ -83,9 +90,12 @@ func (d *dispatcher) gather(c *conn) {
 }
 
 // finished is called before the connection's session hears that a job is done.
-func (d *dispatcher) finished(c *conn) {
+func (d *dispatcher) finished(c *conn, job *session.Job) {
 	if c.endpoint.Inline {
 		return
+	}
+	if job.Finished > 0 {
+		d.handlerTime += (min((job.Ended-job.Started)/time.Duration(job.Finished), 8*slowHandler) - d.handlerTime) / 16
 	}
 	if d.out--; c.endpoint.Parallel > 1 && c.session.Running() == 1 {
 		d.fairness.conns.Add(-1)
@@ -96,17 +106,23 @@ func (d *dispatcher) finished(c *conn) {
 func (d *dispatcher) submit() {
 	if len(d.tasks) > 0 {
 		now := d.loop.Now()
-		d.pool.SetSpin(d.spinner.noteHandOff(now, d.out))
+		d.pool.SetSpin(d.spinner.noteHandOff(now, d.out) && !d.handlersWait())
 		d.woke = d.pool.Submit(d.tasks, now) || d.woke
 		clear(d.tasks)
 		d.tasks = d.tasks[:0]
 		d.scheduleShedding()
 	}
-	if d.inline.Run(&d.guard, false) || d.woke {
-		d.woke = false
+	woke, overdue := d.inline.Run(&d.guard, false) || d.woke, d.owesYield && !d.loop.Slept()
+	d.woke = false
+	// Parking gives way too, so a reactor that is about to do that saves two thread switches.
+	d.owesYield = woke && !overdue && d.handlersWait() && d.loop.SetParking(d.out > 0)
+	if !d.owesYield && (woke || overdue) {
 		d.yield()
 	}
 }
+
+// handlersWait reports whether handlers take so long that they are most likely waiting for something.
+func (d *dispatcher) handlersWait() bool { return d.handlerTime >= slowHandler }
 
 // yield lets the goroutine woken last run. It waits in a slot of our P, which another P raids only after sleeping for
 // 50 µs or more.
@@ -123,7 +139,14 @@ func (d *dispatcher) yield() {
 	}
 }
 
-func (d *dispatcher) spinTime() time.Duration { return d.spinner.spinTime(d.loop, d.out) }
+// prepareToWait returns how long the loop should spin. Whatever is under way elsewhere may need Go's poller.
+func (d *dispatcher) prepareToWait(deferred int) time.Duration {
+	d.loop.SetParking(d.out > 0 || deferred > 0)
+	if spin := d.spinner.spinTime(d.loop, d.out); !d.handlersWait() {
+		return spin
+	}
+	return 0
+}
 
 func (d *dispatcher) watchBatch(c *conn) {
 	if c.session.Splittable() && c.in&inSplitting == 0 {

@@ -22,8 +22,9 @@ type endpoint struct {
 
 // endpoints lets a reactor's connections share theirs.
 type endpoints struct {
-	envs  map[*Protocol]*session.Env
-	known map[endpointKey]*endpoint
+	envs     map[*Protocol]*session.Env
+	known    map[endpointKey]*endpoint
+	deferred int // requests, in all the envs
 }
 
 type endpointKey struct {
@@ -56,7 +57,7 @@ func (r *reactor) newEndpoint(p *Protocol, local net.Addr) *endpoint {
 	}
 	if es.envs[p] == nil {
 		es.envs[p] = &session.Env{
-			Config: p.Config, Account: r.keeper.Account, Guard: &r.dispatcher.guard,
+			Config: p.Config, Account: r.keeper.Account, Guard: &r.dispatcher.guard, Deferred: &es.deferred,
 			OnPanic: func(err *session.PanicError) { r.engine.log.panicked(nil, err) },
 			OnPause: func() { r.counters.Pauses++ },
 		}

@@ -93,7 +93,7 @@ func (r *reactor) endTurn() (spin time.Duration) {
 	r.settleConns()
 	r.shareMemory()
 	r.finishTurn()
-	return r.dispatcher.spinTime()
+	return r.dispatcher.prepareToWait(r.endpoints.deferred)
 }
 
 // recoverTurn notices a turn that user code cut short with runtime.Goexit, and looks at every connection again.
@@ -145,7 +145,7 @@ func (r *reactor) deliver(handle *workers.Conn, event *session.Event) {
 		return
 	}
 	if c.unsettle(); event.Kind == session.JobDone {
-		r.dispatcher.finished(c)
+		r.dispatcher.finished(c, event.Job)
 		r.counters.countJob(event.Job)
 	}
 	if c.session.Apply(event, r.now()) {
