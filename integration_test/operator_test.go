@@ -1,10 +1,13 @@
 package integration
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/hsha-go/hsha/internal/certs/certstest"
@@ -46,6 +49,52 @@ func TestAMisspeltVariableIsNamedOnceAndItsValueIsNot(t *testing.T) {
 	if log := s.stderr.String(); len(s.logged("ignoring a variable that is no setting")) != 2 ||
 		!strings.Contains(log, `"HSHA_WORKER"`) || !strings.Contains(log, `"hsha_grace"`) || strings.Contains(log, "secret") {
 		t.Error("want one warning for each of the first two variables")
+	}
+}
+
+func TestThePidFileNamesTheProcessToSignal(t *testing.T) {
+	onModels(t, oneOrMany, "", func(t *testing.T, args []string) {
+		r, root, path := newRelease(t), filepath.Join(t.TempDir(), "root"), filepath.Join(t.TempDir(), "pid")
+		wantPid := func(pid int) {
+			t.Helper()
+			if text, err := os.ReadFile(path); string(text) != fmt.Sprintln(pid) {
+				t.Fatalf("the file holds %q (%v), want %d", text, err, pid)
+			}
+		}
+		check(t, errors.Join(os.Mkdir(root, 0o700), os.WriteFile(path, []byte("4194303\n"), 0o600)))
+		s := launch{binary: string(r), args: append(args, "http", "-root", root, "-pid-file", path)}.start(t)
+		wantPid(s.pid)
+		wantOneLine(t, runProgram(t, hshaserver, "-listen", s.addr, "-pid-file", path), 1, "in use")
+		wantPid(s.pid)
+
+		check(t, os.Remove(root))
+		s.signal(syscall.SIGUSR2)
+		s.awaitLog("upgrade failed; this process keeps serving", 1)
+		wantPid(s.pid)
+
+		check(t, os.Mkdir(root, 0o700))
+		s.signal(syscall.SIGUSR2)
+		successor := s.awaitLog("handed over", 1).Successor
+		s.wait()
+		wantPid(successor)
+		check(t, syscall.Kill(successor, syscall.SIGTERM))
+		s.waitAll()
+		if left, _ := os.ReadDir(filepath.Dir(path)); len(left) > 0 {
+			t.Errorf("a stop left %v", left)
+		}
+	})
+}
+
+func TestThePidFileReplacesNoOtherFile(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	notes := filepath.Join(dir, "notes")
+	check(t, os.WriteFile(notes, []byte("precious"), 0o600))
+	for _, path := range []string{notes, dir, filepath.Join(dir, "missing", "pid")} {
+		wantOneLine(t, runProgram(t, hshaserver, "-listen", "127.0.0.1:0", "-pid-file", path), 2, "-pid-file")
+	}
+	if text, _ := os.ReadFile(notes); string(text) != "precious" {
+		t.Errorf("the file now holds %q", text)
 	}
 }
 

@@ -15,6 +15,9 @@ func (s *settings) checkFiles() error {
 	if _, err := s.loadCerts(zerolog.Nop()); err != nil {
 		return err
 	}
+	if _, err := s.pidFile.read(); err != nil {
+		return usagef("%s: %w", s.named("pid-file"), err)
+	}
 	if _, err := site.New(s.text("root")); err != nil {
 		return usagef("%s: %w", s.named("root"), err)
 	}

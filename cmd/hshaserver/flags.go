@@ -44,6 +44,7 @@ type settings struct {
 	admin, debug      string
 	logLevel          zerolog.Level
 	logFormat         string
+	pidFile           pidFile
 
 	flags    *flag.FlagSet
 	sections []section
@@ -74,6 +75,7 @@ func newSettings() *settings {
 	s.defineModel()
 	s.defineLimits()
 	s.defineOperations()
+	s.definePidFile()
 	s.defineWebSocket()
 	for _, service := range services {
 		own := flag.NewFlagSet(service.name, flag.ContinueOnError)

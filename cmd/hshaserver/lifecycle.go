@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"runtime/debug"
 	"sync/atomic"
@@ -52,6 +53,7 @@ const (
 
 // run serves until it is time to stop, stops, and returns the exit code.
 func (p *program) run() int {
+	defer p.settings.pidFile.release()
 	switch p.serve() {
 	case stopped:
 		return p.heedSignalsDuring(p.stop, false)
@@ -71,7 +73,11 @@ func (p *program) run() int {
 
 func (p *program) serve() ending {
 	var pending *upgrade
-	defer func() { pending.abandon() }()
+	defer func() {
+		if pending.abandon(); pending != nil {
+			_ = p.settings.pidFile.claim() // only so that it is removed at the end
+		}
+	}()
 	for {
 		select {
 		case sig := <-p.signals:
@@ -93,6 +99,7 @@ func (p *program) serve() ending {
 				p.log.Info().Int("successor", outcome.pid).Msg("handed over")
 				return handedOver
 			}
+			outcome.err = errors.Join(outcome.err, p.settings.pidFile.claim()) // the successor may have got that far
 			if p.sockets.Refuses() {
 				p.log.Error().Err(outcome.err).Msg("stopping, as the successor was told to")
 				return broken

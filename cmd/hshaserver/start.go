@@ -23,9 +23,16 @@ func startProgram(
 	if err := p.openSockets(inherited); err != nil {
 		return nil, err
 	}
-	if err := p.startServing(); err != nil {
+	err := s.pidFile.claim()
+	if err != nil {
+		err = usagef("%s: %w", s.named("pid-file"), err)
+	} else {
+		err = p.startServing()
+	}
+	if err != nil {
 		if inherited == nil {
 			p.sockets.Unlink()
+			s.pidFile.release()
 		}
 		return nil, err
 	}
