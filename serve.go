@@ -16,7 +16,20 @@ func (s *Server) ListenAndServe(address string) error {
 	if err != nil {
 		return err
 	}
+	if tcp, ok := listener.(*net.TCPListener); ok {
+		listener = soleListener{tcp}
+	}
 	return s.Serve(listener)
+}
+
+// A soleListener is shared with no other process, so a stop may turn new clients away before its last accept.
+type soleListener struct{ *net.TCPListener }
+
+func (l soleListener) Close() error {
+	if raw, err := l.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { socket.RefuseNew(int(fd)) })
+	}
+	return l.TCPListener.Close()
 }
 
 // Serve answers the connections of a TCP or unix listener until [Server.Shutdown] or [Server.Close] is called; then

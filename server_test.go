@@ -231,3 +231,20 @@ func TestPayloadsAreLoggedOnRequest(t *testing.T) {
 		t.Errorf("the log is %s", &f.log.text)
 	}
 }
+
+func TestAStopOfListenAndServeAnswersThoseThatWaitedForAPlace(t *testing.T) {
+	onEachModelAlone(t, func(t *testing.T, f *fixture) {
+		f.TLS, f.clientTLS, f.Limits.MaxConns = nil, nil, 1
+		probe := f.listen()
+		check(t, probe.Close())
+		f.serve(func() error { return f.ListenAndServe(f.address) }, probe)
+		clients := []*client{f.dial(), f.dial(), f.dial()}
+		for _, c := range clients {
+			c.send("a\n")
+		}
+		check(t, f.stop())
+		for _, c := range clients {
+			c.expect("a")
+		}
+	})
+}
