@@ -132,6 +132,7 @@ linters:
             - github.com/hsha-go/hsha$
             - github.com/hsha-go/hsha/codec
             - github.com/hsha-go/hsha/examples/
+            - github.com/hsha-go/hsha/internal/gnutls
             - github.com/hsha-go/hsha/internal/linuxonly
             - github.com/hsha-go/hsha/internal/pemfile
             - github.com/hsha-go/hsha/internal/plaintext

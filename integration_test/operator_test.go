@@ -36,6 +36,8 @@ func TestCheckReadsFilesButBindsAndWritesNothing(t *testing.T) {
 		t.Errorf("the folder holds %v", files)
 	}
 	wantOneLine(t, run("syslog", "-routes", bad), 2, "nowhere")
+	wantOneLine(t, run("syslog", "-retain", "1d"), 2, "-retain")
+	wantOneLine(t, run("syslog", "-max-queue-wait", "1s"), 2, "-max-queue-wait")
 	wantOneLine(t, run("http", "-root", filepath.Join(dir, "missing")), 2, "-root")
 	wantOneLine(t, run("-tls-cert", id.CertFile, "-tls-key", good), 2, "-tls-key")
 	wantOneLine(t, run("chat", "-processes", "2"), 2, "-processes")

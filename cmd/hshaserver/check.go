@@ -7,7 +7,6 @@ import (
 
 	"github.com/hsha-go/hsha/cmd/internal/certs"
 	"github.com/hsha-go/hsha/services/httpd/site"
-	"github.com/hsha-go/hsha/services/syslog/routes"
 )
 
 // checkFiles reads the files that a start would, and changes none.
@@ -21,12 +20,7 @@ func (s *settings) checkFiles() error {
 	if _, err := site.New(s.text("root")); err != nil {
 		return usagef("%s: %w", s.named("root"), err)
 	}
-	if path := s.text("routes"); path != "" {
-		if _, err := routes.Load(path, 0); err != nil {
-			return usagef("%s: %w", s.named("routes"), err)
-		}
-	}
-	return nil
+	return checkSyslog(s.flags)
 }
 
 // text is the value of a service's flag.

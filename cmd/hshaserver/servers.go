@@ -73,11 +73,6 @@ func (g *servers) start(s *settings, set sockets.Set, process portion) error {
 		if g.certs != nil && !socket.Kind.IsPlain() {
 			server.TLS = g.certs.Config()
 		}
-		if g.instance.adjust != nil {
-			if err := g.instance.adjust(server); err != nil {
-				return err
-			}
-		}
 		if err := server.Start(); err != nil {
 			return explainStart(s, err)
 		}

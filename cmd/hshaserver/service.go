@@ -51,8 +51,6 @@ type instance struct {
 	servers map[sockets.Kind]*hsha.Server
 	// filePerConn says that each connection may hold a second descriptor.
 	filePerConn bool
-	// adjust has the last word on each server, once the program has filled it in and before it starts.
-	adjust func(*hsha.Server) error
 	// reload runs on SIGHUP, on a goroutine of its own, never twice at once. It overlaps close only if it outlasts the
 	// grace. Its error is logged.
 	reload func() error

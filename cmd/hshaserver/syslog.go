@@ -26,41 +26,52 @@ var syslogService = service{
 	summary: "the log server: TCP and TLS; -listen also takes udp:, relp:, unixgram:, tcp+plain: and relp+plain:",
 	kinds:   []sockets.Kind{sockets.Packet, sockets.LocalPacket, relpKind, plainKind, plainRELPKind},
 	define:  defineSyslog,
+
+	noQueueWait: "a record that waited too long would be lost",
 }
 
 func defineSyslog(flags *flag.FlagSet) opener {
 	var config syslog.Config
 	flags.StringVar(&config.Database, "db", "", "store every record in this SQLite `file`, or at a postgres:// URL")
 	flags.StringVar(&config.Routes, "routes", "", "route records as this TOML `file` says; SIGHUP reads it again")
-	flags.Func("retain",
-		"delete records from databases, and files named by a pattern, after this `duration`, such as 12h or 30d",
-		into(&config.Retain, record.ParseAge))
+	flags.Var(retainFlag{&config}, "retain",
+		"delete records from databases, and files named by a pattern, after this `duration`, such as 12h or 30d")
 	return func(log zerolog.Logger) (*instance, error) {
 		config.Logger = log
 		return openSyslog(config)
 	}
 }
 
+// A retainFlag sets one field, and lets -check find them all.
+type retainFlag struct{ config *syslog.Config }
+
+func (f retainFlag) Set(text string) error { return into(&f.config.Retain, record.ParseAge)(text) }
+func (retainFlag) String() string          { return "" }
+
+func checkSyslog(flags *flag.FlagSet) error {
+	return blameSyslog(flags.Lookup("retain").Value.(retainFlag).config.Check())
+}
+
+// blameSyslog marks the errors that are bad settings.
+func blameSyslog(err error) error {
+	if _, mistake := errors.AsType[*routes.Mistake](err); mistake {
+		return usagef("-routes: %w", err)
+	} else if _, conflict := errors.AsType[*syslog.Conflict](err); conflict {
+		return usageError{err}
+	}
+	return err
+}
+
 func openSyslog(config syslog.Config) (*instance, error) {
 	logs, err := syslog.Open(context.Background(), config)
-	if _, mistake := errors.AsType[*routes.Mistake](err); mistake {
-		return nil, usagef("-routes: %w", err)
-	} else if _, conflict := errors.AsType[*syslog.Conflict](err); conflict {
-		return nil, usageError{err}
-	} else if err != nil {
-		return nil, err
+	if err != nil {
+		return nil, blameSyslog(err)
 	}
 	return &instance{
 		servers: map[sockets.Kind]*hsha.Server{
 			sockets.Stream: logs.NewStreamServer(), plainKind: logs.NewStreamServer(),
 			relpKind: logs.NewRELPServer(), plainRELPKind: logs.NewRELPServer(),
 			sockets.Packet: logs.NewPacketServer(), sockets.LocalPacket: logs.NewPacketServer(),
-		},
-		adjust: func(server *hsha.Server) error {
-			if server.Limits.MaxQueueWait > 0 {
-				return usagef("syslog cannot run with -max-queue-wait: a record that waited too long would be lost")
-			}
-			return nil
 		},
 		reload: func() error {
 			err := logs.Reload(context.Background())

@@ -4,6 +4,8 @@ import (
 	"crypto/tls"
 	"errors"
 	"slices"
+
+	"github.com/hsha-go/hsha/internal/gnutls"
 )
 
 var errAnonymous = errors.New("the sender offers only anonymous ciphers, as rsyslog's omrelp does with GnuTLS and " +
@@ -27,21 +29,9 @@ func suitingGnuTLS(config *tls.Config) *tls.Config {
 		if chosen == nil {
 			chosen = config
 		}
-		// When Go asks for a certificate in TLS 1.3, GnuTLS withholds one that has an RSA key. In 1.2 it sends it.
-		if isGnuTLS(hello) && chosen.ClientAuth != tls.NoClientCert && chosen.MinVersion <= tls.VersionTLS12 &&
-			slices.Contains(hello.SupportedVersions, tls.VersionTLS12) {
-			chosen = chosen.Clone()
-			chosen.MaxVersion = tls.VersionTLS12
-		}
-		return chosen, nil
+		return gnutls.Suit(chosen, hello), nil
 	}
 	return adapted
-}
-
-// isGnuTLS goes by the record_size_limit extension of RFC 8449, which OpenSSL, Go and Java do not send.
-func isGnuTLS(hello *tls.ClientHelloInfo) bool {
-	const recordSizeLimit = 28
-	return slices.Contains(hello.Extensions, recordSizeLimit)
 }
 
 // isAnonymous reports that GnuTLS has no certificate to work with. It then gives up TLS 1.3, and yet lists only that

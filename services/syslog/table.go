@@ -13,6 +13,12 @@ import (
 // A Conflict is the error for settings that cannot work together.
 type Conflict struct{ error }
 
+// Check returns the error that [Open] would for a mistake in the settings or the routes, and opens no sink.
+func (c *Config) Check() error {
+	_, err := c.table()
+	return err
+}
+
 // table reads the routes file and adds the other settings to it.
 func (c *Config) table() (table *routes.Table, err error) {
 	table = &routes.Table{}
