@@ -95,6 +95,30 @@ func TestAStopFailsIfItGivesUpOnAPeer(t *testing.T) {
 	})
 }
 
+func TestAOneWaySenderThatAStopCutsOffIsTold(t *testing.T) {
+	onEveryPool(t, func(t *testing.T, f *fixture) {
+		f.OneWay, f.Limits.MaxPending = true, 16<<10
+		f.Handler = func(context.Context, *hsha.Conn, []byte, []byte) ([]byte, error) { <-f.gate; return nil, nil }
+		f.start()
+		c, failed := f.dial(), make(chan error, 1)
+		go func() {
+			var err error
+			for line := strings.Repeat("x", 4000) + "\n"; err == nil; {
+				_, err = io.WriteString(c, line)
+			}
+			failed <- err
+		}()
+		f.awaitState("paused", 1)
+		time.AfterFunc(1600*time.Millisecond, f.openGate) // just after the reading has ended
+		if err := f.stopWithin(2 * time.Second); err == nil || !strings.Contains(err.Error(), c.LocalAddr().String()) {
+			t.Errorf("the stop returned %v", err)
+		}
+		if err := receive(t, failed); !errors.Is(err, syscall.EPIPE) && !errors.Is(err, syscall.ECONNRESET) {
+			t.Errorf("the sender got %v", err)
+		}
+	})
+}
+
 func TestAStopFailsIfHooksAreUnfinished(t *testing.T) {
 	onEveryPool(t, func(t *testing.T, f *fixture) {
 		f.OnClose = func(*hsha.Conn, error) { f.waiting.Add(1); <-f.gate }

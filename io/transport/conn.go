@@ -260,7 +260,8 @@ func (c *conn) release() {
 	r, ending := c.endpoint.reactor, c.session.Ending()
 	c.released = true
 	c.cancel()
-	if c.endpoint.driver.Release(c, ending.Dropped); c.layers != nil {
+	// Without a reset, a peer that was cut off would wait for room until the kernel forgets the socket.
+	if c.endpoint.driver.Release(c, ending.Dropped || ending.CutOff); c.layers != nil {
 		ending.Cause = c.layers.release(ending.Cause)
 	}
 	c.endpoint.dial.report(cmp.Or(ending.Cause, io.ErrUnexpectedEOF))
