@@ -94,7 +94,7 @@ func run(inherited *process.Inheritance, signals <-chan os.Signal, logs *logs) (
 // fitHeapToCgroup makes the collector work harder near the memory limit, which the runtime does not read by itself.
 func fitHeapToCgroup(processes int) {
 	if limit := machine.MemoryLimit(); os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(int64(limit / processes / 4 * 3)) // the rest is for code and the kernel's socket buffers
+		debug.SetMemoryLimit(int64(limit / processes / 2)) // the rest is for code and the kernel's socket buffers
 	}
 }
 

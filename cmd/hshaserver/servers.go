@@ -103,6 +103,7 @@ func (g *servers) serve(set sockets.Set, share func(sockets.Listener) sockets.Li
 			return err
 		}
 	}
+	go returnMemoryAfterPeaks(func() int64 { return g.host.Stats().Buffered })
 	go func() {
 		if err := g.host.Wait(); !errors.Is(err, hsha.ErrServerClosed) {
 			g.failed <- err
