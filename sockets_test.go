@@ -132,6 +132,7 @@ func TestATLSCallbacksContextEndsWithItsHandshake(t *testing.T) {
 			f.awaitWaiting(1)
 			end(f, c)
 			receive(t, ended)
+			check(t, f.stop()) // which, unlike Close, waits for the handshake's goroutine
 		})
 	}
 }
