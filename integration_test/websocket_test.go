@@ -1,8 +1,11 @@
 package integration
 
 import (
+	"bufio"
+	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -110,12 +113,32 @@ func TestChatsPageSharesRoomsWithNC(t *testing.T) {
 const webSocketHandshake = "GET / HTTP/1.1\r\nHost: a\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n" +
 	"Sec-WebSocket-Key: dGhlIHNhbXBsZSBub25jZQ==\r\nSec-WebSocket-Version: 13\r\n\r\n"
 
+func openWebSocket(conn net.Conn) error {
+	if _, err := io.WriteString(conn, webSocketHandshake); err != nil {
+		return err
+	}
+	response, err := http.ReadResponse(bufio.NewReaderSize(conn, 256), nil)
+	if err == nil && response.StatusCode != http.StatusSwitchingProtocols {
+		err = errors.New(response.Status)
+	}
+	return err
+}
+
+// calculateByMessage is calculate on a WebSocket, with a mask of zeros.
+func calculateByMessage(conn net.Conn, n int) error {
+	question, answer := fmt.Sprint(n, "+1"), fmt.Sprint(n+1)
+	if _, err := conn.Write(append([]byte{0x81, 0x80 | byte(len(question)), 0, 0, 0, 0}, question...)); err != nil {
+		return err
+	}
+	return expect(conn, string([]byte{0x81, byte(len(answer))})+answer)
+}
+
 func TestASilentWebSocketIsPingedAndThenDropped(t *testing.T) {
 	s := startServer(t, "echo", "-listen", anyWebSocket, "-ws-heartbeat", "900ms")
 	conn := dial(t, s.listening("ws"))
 	send(t, conn, webSocketHandshake)
 	got, err := io.ReadAll(conn)
-	if _, frames, _ := strings.Cut(string(got), "\r\n\r\n"); !strings.HasPrefix(frames, "\x89\x00") || os.IsTimeout(err) {
+	if !strings.Contains(string(got), "\r\n\r\n\x89\x00") || os.IsTimeout(err) {
 		t.Errorf("got %q and %v", got, err)
 	}
 	s.stop()
