@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"runtime"
 	"slices"
 	"sync"
 )
@@ -20,8 +21,8 @@ const (
 	windowSize = 32 << 10
 	// maxStreams bounds a message's final blocks, each of which costs the copy of a window.
 	maxStreams = 64
-	// smallInflated is the most that a message may inflate to without a place among the large ones.
-	smallInflated = 64 << 10
+	// smallMessage is the most that is inflated or deflated without a place among the large ones.
+	smallMessage = 64 << 10
 )
 
 type deflater struct {
@@ -34,10 +35,18 @@ var deflaters = sync.Pool{New: func() any {
 	return &deflater{writer: writer}
 }}
 
+// largeDeflations has a place for each core. A deflater takes about a MiB, and every worker could else be
+// preempted while it holds one.
+var largeDeflations = make(chan struct{}, runtime.NumCPU())
+
 // appendDeflated appends a message's frame, compressed if that makes it smaller.
 func appendDeflated(dst []byte, opcode byte, message []byte) []byte {
 	if len(message) < leastDeflated {
 		return appendFrame(dst, opcode, message)
+	}
+	if len(message) > smallMessage {
+		largeDeflations <- struct{}{}
+		defer func() { <-largeDeflations }()
 	}
 	d := deflaters.Get().(*deflater)
 	defer deflaters.Put(d)
@@ -103,7 +112,7 @@ func (n *inflation) readStream(ctx context.Context, i *inflater) error {
 		if i.message = i.message[:len(i.message)+size]; len(i.message) > n.largest {
 			return errTooBig
 		}
-		if len(i.message) > smallInflated && i.place == nil {
+		if len(i.message) > smallMessage && i.place == nil {
 			if err := n.admit(ctx, i); err != nil {
 				return err
 			}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"reflect"
+	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -35,6 +36,9 @@ func newMessageServers(app *hsha.Server, o Options) (plain, deflating *hsha.Serv
 		return nil, nil, errors.New("websocket: the server's Handler is nil")
 	case o.Heartbeat < 0 || o.Heartbeat > 0 && o.Heartbeat < time.Millisecond:
 		return nil, nil, errors.New("websocket: Options.Heartbeat must be 0, or a millisecond or more")
+	}
+	if app.OnShutdown != nil {
+		app.OnShutdown = sync.OnceFunc(app.OnShutdown)
 	}
 	m := &messages{app: app, heartbeat: o.Heartbeat, inflation: inflationFor(limits)}
 	pushes := Text
@@ -71,7 +75,7 @@ func settingsOf(s *hsha.Server) *hsha.Server {
 func (m *messages) server(f *framing) *hsha.Server {
 	s := settingsOf(m.app)
 	s.Codec, s.Handler, s.OnError, s.OnFarewell = f, m.handle, m.answerFailure, farewell
-	s.Prepare, s.Host, s.OnShutdown = nil, nil, nil
+	s.Prepare, s.Host = nil, nil
 	if m.heartbeat > 0 {
 		s.OnOpen = m.open
 	}

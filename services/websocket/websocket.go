@@ -58,35 +58,36 @@ func NewRoute(app *hsha.Server, o Options) (http.Handler, error) {
 func NewServer(app *hsha.Server, o Options) *hsha.Server {
 	server, prepareApp := settingsOf(app), app.Prepare
 	server.Prepare = func(s *hsha.Server) error {
-		app := settingsOf(s)
 		if prepareApp != nil {
-			if err := prepareApp(app); err != nil {
+			if err := prepareApp(s); err != nil {
 				return err
 			}
 		}
-		app.Prepare = nil
+		app := settingsOf(s)
+		app.Prepare, app.OnShutdown = nil, nil
 		r, err := newRoute(app, o)
 		if err != nil {
 			return err
 		}
-		return serveHandshakes(s, app, r)
+		return serveHandshakes(s, r)
 	}
 	return server
 }
 
-// serveHandshakes makes s the HTTP server in front of app.
-func serveHandshakes(s, app *hsha.Server, r *route) error {
+// serveHandshakes makes s the HTTP server in front of a route.
+func serveHandshakes(s *hsha.Server, r *route) error {
 	web := httpd.NewServer(r)
 	s.Codec, s.Handler, s.OnError, s.CancelAtEOF = web.Codec, r.before(web.Handler), web.OnError, web.CancelAtEOF
 	s.OnOpen, s.OnDrain, s.OnClose, s.OnFarewell = web.OnOpen, web.OnDrain, web.OnClose, web.OnFarewell
-	s.Inline, s.Parallel, s.OneWay = false, 0, false
+	s.Inline, s.Parallel, s.Unordered, s.OneWay = false, 0, false, false
+	s.Prepare = web.Prepare // for a second try at starting
 	// A limit meant for short messages must not refuse a browser's headers.
 	const leastHead = 16 << 10
 	if l := &s.Limits; 0 < l.MaxFrame && l.MaxFrame < leastHead && (l.MaxMemory <= 0 || l.MaxMemory >= 4*leastHead) {
 		l.MaxFrame = leastHead
 	}
 	// Here HTTP's own defaults give way to those of any server.
-	s.Workers, s.Limits.IdleTimeout = cmp.Or(app.Workers, hsha.DefaultWorkers), cmp.Or(app.Limits.IdleTimeout, hsha.Off)
+	s.Workers, s.Limits.IdleTimeout = cmp.Or(s.Workers, hsha.DefaultWorkers), cmp.Or(s.Limits.IdleTimeout, hsha.Off)
 	return web.Prepare(s)
 }
 
