@@ -62,6 +62,7 @@ func (s *Session) Switch(env *Env, take bool) (arrived *buffer.Buffer) {
 		if env.Duplex {
 			w.ending.stop = stop{}
 		}
+		s.env.works.put(env.works.get()) // in exchange for this one, or each switch would allocate another
 		s.env, w.input.env, w.queue.env, w.output.env, s.history = env, env, env, env, history{}
 	}
 	if s.mark, w.input.seen, w.input.pivot = 0, 0, noPivot; s.extras != nil {
