@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hsha-go/hsha"
+	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/netcal"
 )
 
@@ -20,6 +21,9 @@ type connection struct {
 	run    *run
 	tally  *tally
 	client *hsha.Client
+	// The replies of one read share a look at the clock. These two are the reactor's.
+	readAt time.Duration
+	timed  bool
 
 	// The tally's lock guards these.
 	window    window
@@ -39,6 +43,10 @@ type request struct {
 func newConnection(r *run, index int, host *hsha.Server, tally *tally) *connection {
 	c := &connection{run: r, tally: tally, client: r.Dialer.Link(r.Address), window: newWindow(r, index)}
 	c.client.Host, c.client.Greeting, c.client.OnClose = host, c.opened, c.closed
+	c.client.Codec = codec.Wrap(c.client.Codec, func(inner codec.Decoder, in *codec.Input) (codec.Frame, error) {
+		c.timed = false
+		return inner.Decode(in)
+	})
 	r.running.Add(1)
 	return c
 }
@@ -89,7 +97,10 @@ func (c *connection) newRequest() *request {
 
 // judge counts a reply, and returns the request that takes its place, if any.
 func (c *connection) judge(r *request, answer []byte) *request {
-	now := c.run.now()
+	if !c.timed {
+		c.readAt, c.timed = c.run.now(), true
+	}
+	now := c.readAt
 	verdict, why := c.run.script.check(r.place, answer)
 	c.tally.mu.Lock()
 	defer c.tally.mu.Unlock()
