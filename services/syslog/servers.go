@@ -20,7 +20,7 @@ func (s *Service) NewStreamServer() *hsha.Server {
 			from := senderOf(c)
 			shipment := s.newShipment(from, len(request))
 			defer shipment.release()
-			for message := range from.splitter.Messages(request, sizeLimit(limits.MaxFrame)) {
+			for message := range from.splitter.Messages(request, hsha.Tag(ctx), sizeLimit(limits.MaxFrame)) {
 				shipment.add(message)
 			}
 			return shipment.post(ctx, nil), nil

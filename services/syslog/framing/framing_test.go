@@ -14,8 +14,13 @@ import (
 
 const limit = 64
 
+type request struct {
+	payload []byte
+	tag     codec.Tag
+}
+
 // decode feeds input to a codec in pieces of the given size, as the server does, and returns the requests.
-func decode(c codec.Codec, input string, piece, limit int, eof bool) (requests [][]byte, err error) {
+func decode(c codec.Codec, input string, piece, limit int, eof bool) (requests []request, err error) {
 	in, skip := codec.Input{Max: limit}, 0
 	for part := range slices.Chunk([]byte(input), piece) {
 		dropped := min(skip, len(part))
@@ -35,7 +40,7 @@ func decode(c codec.Codec, input string, piece, limit int, eof bool) (requests [
 				break
 			}
 			if frame.Flags&codec.Skip == 0 {
-				requests = append(requests, bytes.Clone(in.Data[frame.Start:frame.End]))
+				requests = append(requests, request{bytes.Clone(in.Data[frame.Start:frame.End]), frame.Tag})
 			}
 			in.Data, in.Seen, skip = in.Data[min(frame.Size, len(in.Data)):], 0, max(frame.Size-len(in.Data), 0)
 		}
@@ -58,7 +63,7 @@ func streamMessages(t testing.TB, input string, piece, limit int, eof bool) (mes
 	}
 	var splitter Splitter
 	for _, request := range requests {
-		for message := range splitter.Messages(request, limit) {
+		for message := range splitter.Messages(request.payload, request.tag, limit) {
 			messages = append(messages, message.String())
 		}
 	}
@@ -130,7 +135,7 @@ func TestStreamGivesTheSameMessagesHoweverItIsSplit(t *testing.T) {
 func TestAnOnlyMessageIsFlaggedIfItsInputWasCut(t *testing.T) {
 	in := codec.Input{Data: []byte("<13>DEL user:1"), Max: limit, EOF: true, Cut: true}
 	frame, err := Stream().Decode(&in)
-	got := slices.Collect(new(Splitter).Messages(in.Data[frame.Start:frame.End], limit))
+	got := slices.Collect(new(Splitter).Messages(in.Data[frame.Start:frame.End], frame.Tag, limit))
 	if fmt.Sprint(got) != "[<13>DEL user:1…]" || err != nil {
 		t.Errorf("got %q, %v", got, err)
 	}
@@ -190,7 +195,7 @@ func FuzzStream(f *testing.F) {
 func relpCommands(input string, piece, limit int) (commands []string, err error) {
 	requests, err := decode(RELP(), input, piece, limit, true)
 	for _, request := range requests {
-		for c := range Commands(request) {
+		for c := range Commands(request.payload) {
 			commands = append(commands, fmt.Sprintf("%s|%s|%s", c.transaction, c.Name, c.Data))
 		}
 	}

@@ -16,16 +16,8 @@ type stream struct{ verbatimReplies }
 // Input.Mark holds the negated [habit], or inLongLine, or the number of bytes left of an oversize counted message.
 const inLongLine = -int64(habits)
 
-// vouched takes the place of a message's "<" to tell the Splitter that it is whole, though it has no ending. It could
-// otherwise be only a blank line, and a line that follows one in a request always has its ending.
-const vouched = 0
-
-func isVouched(run []byte) bool {
-	if len(run) == 0 || run[0] != vouched {
-		return false
-	}
-	return continuesPriority(run[1:]) && indexTerminator(run[1:]) < 0
-}
+// tagWhole marks a request that is one whole message, though it has no ending.
+const tagWhole codec.Tag = 1
 
 func (h habit) mark() int64 { return -int64(h) }
 
@@ -63,10 +55,11 @@ func unfinished(in *codec.Input, next extent) codec.Frame {
 	case in.EOF:
 		// The kernel closes a dead sender's socket as cleanly as a live one does. So a missing ending is trusted
 		// only from a sender that seems to open a connection for each message.
+		frame := run(len(in.Data))
 		if !in.Cut && in.Mark == unknown.mark() && startsWithPriority(in.Data) {
-			in.Data[0] = vouched
+			frame.Tag = tagWhole
 		}
-		return run(len(in.Data))
+		return frame
 	}
 	return codec.Frame{}
 }
@@ -86,11 +79,11 @@ type Splitter struct {
 	habit habit
 }
 
-// Messages yields the messages of a request. The limit is the server's MaxFrame. Blank lines make no message.
-func (s *Splitter) Messages(run []byte, limit int) iter.Seq[Message] {
+// Messages yields the messages of a request with the given tag. The limit is the server's MaxFrame.
+// Blank lines make no message.
+func (s *Splitter) Messages(run []byte, tag codec.Tag, limit int) iter.Seq[Message] {
 	return func(yield func(Message) bool) {
-		if isVouched(run) {
-			run[0] = '<'
+		if tag == tagWhole {
 			yield(Message{Text: bytes.TrimSuffix(run, []byte{'\r'})})
 			return
 		}
