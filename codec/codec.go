@@ -100,7 +100,7 @@ const (
 	// Last marks the connection's final request: input after it, or after its body, is not decoded.
 	Last
 	// Pivot marks a request whose handler may change the connection's protocol: it runs alone, and nothing behind it
-	// is decoded until it has returned. It has no effect with More.
+	// is decoded until it has returned. With More, that is behind its body. With Last, input ends unless it changes.
 	Pivot
 	// Aside marks a request that lies inside an unfinished frame, such as a ping between a message's fragments.
 	// It has no Size and consumes nothing, so the decoder must note in [Input.Mark] that it has passed it.

@@ -2,6 +2,7 @@ package session
 
 import (
 	"cmp"
+	"io"
 	"net"
 	"os"
 	"sync"
@@ -21,6 +22,7 @@ type body struct {
 	asked   bool     // the reader has waited for it
 	limit   Deadline // the reader's own
 	dropped bool     // nobody will read on
+	endless bool     // it goes on past the request's end, with the rest of the input
 
 	// The session's own.
 	charged     int
@@ -94,6 +96,29 @@ func (b *body) end(err error) {
 	defer b.mu.Unlock()
 	b.err = cmp.Or(b.err, err, net.ErrClosed)
 	b.changed.Broadcast()
+}
+
+// complete takes in the request's end.
+func (b *body) complete() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.err == nil && !b.endless {
+		b.err = io.EOF
+		b.changed.Broadcast()
+	}
+}
+
+// prolong makes the body endless, even if it was complete, and reports false if it was endless already.
+func (b *body) prolong() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.endless {
+		return false
+	}
+	if b.endless = true; b.err == io.EOF { //nolint:errorlint // complete sets it bare.
+		b.err = nil
+	}
+	return true
 }
 
 // catchUp takes in what the reader has done, and returns the memory that this freed.

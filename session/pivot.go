@@ -2,6 +2,7 @@ package session
 
 import (
 	"errors"
+	"io"
 
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/buffer"
@@ -13,9 +14,10 @@ var errReadAhead = errors.New("requests were decoded behind one that changed the
 type pivot uint8
 
 const (
-	noPivot  pivot = iota
-	mayPivot       // until the request's handler has returned
-	pivoting       // until Switch
+	noPivot    pivot = iota
+	pivotAhead       // at the end of the body that is arriving
+	mayPivot         // until the request's handler has returned
+	pivoting         // until Switch
 )
 
 // Suspend is for a running handler that changes the protocol: nothing behind its request is decoded or run.
@@ -32,14 +34,15 @@ func (s *Session) Suspend(discard bool) {
 		}
 	}
 	switch w.queue.drop(); {
-	case w.input.body != nil || handlers > 1 || decoded && !discard:
+	case w.input.body != nil || handlers > 1:
 		s.Abort(errReadAhead)
-		return
+	case decoded && !discard:
+		s.EndInput(errReadAhead) // the replies up to this request's are still owed
 	case discard:
 		w.input.stop(nil)
 	}
 	if s.phase <= Finishing {
-		w.input.pivot, w.input.undecoded, w.reading.frameDue = pivoting, true, 0
+		w.input.pivot, w.input.undecoded, w.input.last, w.reading.frameDue = pivoting, true, false, 0
 	}
 }
 
@@ -78,26 +81,35 @@ func (s *Session) Switch(env *Env, take bool) (arrived *buffer.Buffer) {
 	return arrived
 }
 
-// Hijack makes all input behind the request its body, and reports false if it has one already.
+// Hijack adds all input behind the request to its body. It reports false if the reply is done or hijacked already.
 func (d *Deferred) Hijack(post func(Event)) bool {
-	if !d.body.CompareAndSwap(nil, newBody()) {
+	if d.body.CompareAndSwap(nil, newBody()); d.Claimed() || !d.body.Load().prolong() {
 		return false
 	}
+	d.mu.Lock()
+	d.withStream().torn = true // an error reply would be in a protocol that the peer no longer speaks
+	d.mu.Unlock()
 	post(Event{Kind: hijacked, Reply: d})
 	return true
 }
 
 func (s *Session) hijack(d *Deferred, now Time) {
 	s.streamed(d, now)
+	in, out, body := &s.work.input, &s.work.output, d.body.Load()
+	if in.body == body {
+		in.body = nil // its rest is no obstacle
+	}
 	if s.Suspend(false); s.phase > Finishing {
-		d.body.Load().end(s.work.ending.cause)
+		if s.work.ending.cause == nil && in.eof && !in.cut {
+			body.end(io.EOF)
+		}
+		body.end(s.work.ending.cause)
 		return
 	}
 	// A push would land in the hijacker's stream, or wait behind it for good.
-	in, out := &s.work.input, &s.work.output
 	d.place.raw, out.sealed, out.final = true, true, true
 	out.discardAfter(&d.place, func(p *place) bool { return p.pushes })
-	in.body, in.raw, in.pivot, in.seen, s.withExtras().decoder = d.body.Load(), true, noPivot, 0, rawBody{}
+	in.body, in.raw, in.pivot, in.seen, s.withExtras().decoder = body, true, noPivot, 0, rawBody{}
 }
 
 // Hijacked reports whether the input belongs to one request.

@@ -178,9 +178,11 @@ func (s *Session) resumeDecoding(now Time) {
 	w := s.work
 	if w.input.pivot == mayPivot && w.queue.empty() && len(w.schedule.running) == 0 &&
 		w.schedule.hooks&OpenHook == 0 {
-		w.input.pivot = noPivot
+		if w.input.pivot = noPivot; w.input.last {
+			s.EndInput(nil)
+		}
 	}
-	if w.input.pivot != noPivot {
+	if w.input.pivot >= mayPivot {
 		return
 	}
 	if w.input.undecoded && (w.queue.bytes < s.env.pendingLimit(s.env.Account.Share()) || w.input.bodyStarves()) {

@@ -2,7 +2,6 @@ package session
 
 import (
 	"fmt"
-	"io"
 
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/buffer"
@@ -150,8 +149,9 @@ func (sc *scan) special(frame codec.Frame, err error) {
 		sc.gather(&frame)
 		if frame.Flags&codec.More != 0 {
 			in.body = newBody()
-		} else if frame.Flags&codec.Pivot != 0 {
-			in.pivot, in.undecoded = mayPivot, true
+		}
+		if frame.Flags&codec.Pivot != 0 {
+			in.pivot = pivotAhead
 		}
 		sc.flush(in.body)
 	}
@@ -159,9 +159,13 @@ func (sc *scan) special(frame codec.Frame, err error) {
 		return
 	}
 	if in.body != nil {
-		in.body.end(io.EOF)
+		in.body.complete()
 	}
-	in.body, sc.over = nil, in.last
+	if in.body = nil; in.pivot == pivotAhead {
+		in.pivot, in.undecoded = mayPivot, true
+	} else {
+		sc.over = in.last
+	}
 }
 
 func (sc *scan) skip(frame codec.Frame) {

@@ -3,6 +3,7 @@ package workers
 import (
 	"errors"
 
+	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/session"
 )
 
@@ -47,3 +48,9 @@ func (o outcome) deliver(reply []byte, err error) {
 func (c *Conn) report(failure error, closes bool) {
 	c.endpoint.Load().Pool.onFailure(c, failure, closes)
 }
+
+// Report logs and counts the failure of a request that no job has run.
+func (c *Conn) Report(failure error) { c.report(failure, false) }
+
+// Budget is that of the connection's engine.
+func (c *Conn) Budget() *memory.Budget { return c.endpoint.Load().Pool.budget }

@@ -188,7 +188,7 @@ func (r *Reply) endStream(s *streamer) {
 }
 
 // Hijack makes the connection's remaining input the request's body, and ends the request's timeout.
-// It reports false if the request has a body already.
+// It reports false if the reply is done or hijacked already.
 func (r *Reply) Hijack() bool {
 	s := r.streaming()
 	s.mu.Lock()
