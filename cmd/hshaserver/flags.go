@@ -153,7 +153,7 @@ func (s *settings) defineLimits() {
 	s.define("read-timeout", "30s; 2m for http; off for syslog",
 		"the `duration` allowed from a frame's first byte to its last; each KiB adds a second",
 		limit(&l.ReadTimeout, parseDuration))
-	s.define("write-timeout", "5m; 2m for http",
+	s.define("write-timeout", "5m",
 		"close a connection that takes none of its output for this `duration`", limit(&l.WriteTimeout, parseDuration))
 	s.define("request-timeout", "30s; off for http and syslog", "end a handler's context after this `duration`",
 		limit(&l.RequestTimeout, parseDuration))

@@ -15,19 +15,20 @@ import (
 )
 
 var httpService = service{
-	name:        "http",
-	summary:     "an HTTP/1.1 server",
-	idleTimeout: httpd.DefaultIdleTimeout,
-	noInline:    "HTTP handlers block, on files and on streamed bodies",
+	name:     "http",
+	summary:  "an HTTP/1.1 and HTTP/2 server",
+	noInline: "HTTP handlers block, on files and on streamed bodies",
 	define: func(flags *flag.FlagSet) opener {
 		root := flags.String("root", "", "serve the files in this `directory`")
 		accessLog := flags.String("access-log", "",
 			"append a JSON line for each request to this `file`, which SIGHUP reopens; - is standard output")
-		return func(log zerolog.Logger) (*instance, error) { return openHTTP(*root, *accessLog, log) }
+		h2c := flags.Bool("h2c", false, "also serve HTTP/2 without TLS, to clients that start with it")
+		flags.Lookup("h2c").DefValue = "" // The help shows no default for a switch.
+		return func(log zerolog.Logger) (*instance, error) { return openHTTP(*root, *accessLog, *h2c, log) }
 	},
 }
 
-func openHTTP(root, accessLogPath string, log zerolog.Logger) (*instance, error) {
+func openHTTP(root, accessLogPath string, h2c bool, log zerolog.Logger) (*instance, error) {
 	handler, err := site.New(root)
 	if err != nil {
 		return nil, usagef("-root: %w", err)
@@ -39,11 +40,12 @@ func openHTTP(root, accessLogPath string, log zerolog.Logger) (*instance, error)
 		}
 	}
 	var counts statusCounts
-	web := serving(httpd.NewObservedServer(handler, func(outcome httpd.Outcome) {
+	observe := func(outcome httpd.Outcome) {
 		if counts[outcome.Status].Add(1); access != nil {
 			access.Add(outcome)
 		}
-	}))
+	}
+	web := serving(httpd.Options{Observe: observe, CleartextHTTP2: h2c}.NewServer(handler))
 	web.filePerConn = root != ""
 	web.metrics = counts.samples
 	if access != nil {

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"flag"
-	"time"
 
 	"github.com/rs/zerolog"
 
@@ -34,8 +33,6 @@ type service struct {
 	kinds []sockets.Kind
 	// overWebSocket makes the server of the kind "ws" from that of plain streams.
 	overWebSocket func(*hsha.Server, websocket.Options) *hsha.Server
-	// idleTimeout is the default of -idle-timeout.
-	idleTimeout time.Duration
 	// These, if not empty, refuse the flag and say why.
 	noProcesses, noInline, noQueueWait string
 }

@@ -53,7 +53,6 @@ func (s *settings) read(args []string, getenv func(string) string) error {
 	if err := s.readEnvironment(getenv); err != nil {
 		return err
 	}
-	s.limits.IdleTimeout = cmp.Or(s.limits.IdleTimeout, s.service.idleTimeout)
 	if err = cmp.Or(s.checkService(), s.checkModel(), s.checkTLS(), s.checkLimits()); err == nil && *check {
 		return errCheck
 	}

@@ -57,7 +57,7 @@ func TestLimitsAreReadAndZeroIsOff(t *testing.T) {
 		"-max-conns 0 -max-memory 0B":                        {MaxConns: hsha.Off, MaxMemory: hsha.Off},
 		"-read-timeout 0s -write-timeout off":                {ReadTimeout: hsha.Off, WriteTimeout: hsha.Off},
 		"-max-queue-wait 5ms":                                {MaxQueueWait: 5 * time.Millisecond},
-		"http":                                               {IdleTimeout: 2 * time.Minute},
+		"http":                                               {},
 		"http -idle-timeout 0 -request-timeout 1s":           {IdleTimeout: hsha.Off, RequestTimeout: time.Second},
 	} {
 		if got := mustRead(t, line).limits; got != want {

@@ -1,6 +1,8 @@
 package httpd
 
 import (
+	"bufio"
+	"bytes"
 	"cmp"
 	"errors"
 	"io"
@@ -21,8 +23,9 @@ type body struct {
 	broken atomic.Pointer[error] // why the body could not be read to its end
 
 	reading sync.Mutex
-	source  source    // its stream is nil if the body came whole in its request's frame
-	chunks  io.Reader // for a chunked body: net/http's, which also fills in the request's Trailer
+	source  source        // its stream is nil if the body came whole in its request's frame
+	chunks  io.Reader     // for a chunked body: net/http's, which also fills in the request's Trailer
+	ahead   *bufio.Reader // what chunks reads from
 
 	interim      sync.Mutex // keeps 1xx responses whole, and ahead of the final one
 	owesContinue bool
@@ -137,6 +140,22 @@ func (b *body) detach() {
 		defer b.reading.Unlock()
 		b.source.frame = nil
 	}
+}
+
+// surrender closes the body, and returns the bytes of it that have been taken from the connection and not read.
+func (b *body) surrender() []byte {
+	b.closed.Store(true)
+	if !b.streams() {
+		b.reading.Lock()
+	} else if !b.reading.TryLock() {
+		return nil // A reader is waiting for the client.
+	}
+	defer b.reading.Unlock()
+	unread := b.source.frame
+	if b.ahead != nil {
+		unread, _ = b.ahead.Peek(b.ahead.Buffered())
+	}
+	return bytes.Clone(unread)
 }
 
 type readerFunc func(p []byte) (int, error)

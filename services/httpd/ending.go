@@ -27,6 +27,9 @@ func (w *response) checkTime() {
 
 // finish completes the response once the handler has returned, and gives the job's result.
 func (w *response) finish() ([]byte, error) {
+	if w.stage == hijacked {
+		return nil, nil
+	}
 	silent := w.stage == unstarted
 	w.WriteHeader(http.StatusOK)
 	if w.checkTime(); w.err != nil {
@@ -65,7 +68,7 @@ func (w *response) finish() ([]byte, error) {
 
 // abort closes the connection in place of whatever is unsent, and gives the job's result.
 func (w *response) abort() ([]byte, error) {
-	if w.cut(); w.stage != headClosed {
+	if w.cut(); w.stage < headClosed {
 		w.status, w.written = 0, 0
 	}
 	return w.conclude(nil, hsha.ErrClose)
@@ -73,11 +76,14 @@ func (w *response) abort() ([]byte, error) {
 
 // fail readies the response for its job's failure, which the client sees as the status unless it has had another.
 func (w *response) fail(status int) {
-	if w.stage == headClosed {
+	if w.stage >= headClosed {
 		w.cut()
 		return
 	}
 	w.status, w.written = status, 0
+	if !w.followed && w.ctx.service.stopping.Load() {
+		w.needStream().open(w.ctx.job) // answerFailure cannot tell that this response is the last.
+	}
 	// The server asks answerFailure only if nothing has been written, not even a 1xx response.
 	if stream := w.stream.Load(); stream.opened() != nil {
 		if w.body != nil {

@@ -17,10 +17,10 @@ type exchange struct {
 }
 
 // serve runs the handler and gives the job's result.
-func (x *exchange) serve(request *http.Request) (out []byte, err error) {
+func (x *exchange) serve(request *http.Request, upgrades bool) (out []byte, err error) {
 	service, conn := x.ctx.service, x.ctx.conn
 	*request = *request.WithContext(&x.ctx) // Written so, the copy stays on the stack.
-	if hsha.Tag(x.ctx.job) == upgradeTag {
+	if upgrades {
 		ctx := newUpgradeContext(&x.ctx)
 		defer ctx.release()
 		*request = *request.WithContext(ctx)
@@ -37,10 +37,7 @@ func (x *exchange) serve(request *http.Request) (out []byte, err error) {
 			out, err = x.survive(recover())
 		}
 	}()
-	// "OPTIONS *" asks about the server, not about a resource of the handler's.
-	if request.RequestURI != "*" || request.Method != http.MethodOptions {
-		service.standIn.Handler.ServeHTTP(&x.response, request)
-	}
+	service.handle(&x.response, request)
 	x.ctx.end()
 	out, err = x.response.finish()
 	returned = true
@@ -69,9 +66,12 @@ func (x *exchange) release(request *http.Request, start time.Time) {
 		_ = request.MultipartForm.RemoveAll()
 	}
 	if observe := x.ctx.service.observe; observe != nil {
+		if w.taken != nil && w.status == 0 {
+			w.status = w.taken.status()
+		}
 		observe(Outcome{
 			Conn: x.ctx.conn, Request: request, Status: w.status, Bytes: w.written, Duration: time.Since(start),
-			Aborted: w.aborted,
+			Aborted: w.aborted, Hijacked: w.taken != nil,
 		})
 	}
 }

@@ -10,6 +10,16 @@ import (
 // frame. Any other follows in frames of its own, exactly as it arrived: the worker decodes the chunks.
 type framer struct{}
 
+const (
+	// tagFollowed marks a request that has another behind it. A stop answers those too, so it must not announce the
+	// close before the last.
+	tagFollowed codec.Tag = 1 << iota
+	// tagUpgrade marks a request that has an Upgrade field.
+	tagUpgrade
+	// tagPreface marks the opening of HTTP/2, whose frame is empty.
+	tagPreface
+)
+
 // A position is where in a request the undecoded input starts. It fits Input.Mark, so a connection needs no decoder.
 type position struct {
 	phase phase
@@ -52,6 +62,11 @@ func decodeRequest(in *codec.Input) (codec.Frame, error) {
 	if size := emptyLines(in.Data); size > 0 {
 		return codec.Frame{Size: size, Flags: codec.Skip}, nil
 	}
+	if in.Data[0] == preface[0] {
+		if frame, ok := decodePreface(in); ok {
+			return frame, nil
+		}
+	}
 	// A head that trickles in is scanned twice, not once for each piece.
 	if in.Seen > 0 && !in.EOF && len(in.Data) < in.Max && !gainedEmptyLine(in.Data, in.Seen) {
 		return codec.Frame{}, nil
@@ -74,7 +89,11 @@ func frameRequest(in *codec.Input) (codec.Frame, error) {
 		frame.Flags |= codec.Exclusive
 	}
 	if head.upgrades {
-		frame.Flags, frame.Tag = frame.Flags|codec.Pivot, upgradeTag
+		frame.Tag = tagUpgrade
+	}
+	// Without Pivot, a hijacker would find the input behind a last request discarded.
+	if head.upgrades || head.connect || head.closes() {
+		frame.Flags |= codec.Pivot
 	}
 	if head.closes() {
 		frame.Flags |= codec.Last
@@ -90,22 +109,24 @@ func frameRequest(in *codec.Input) (codec.Frame, error) {
 		frame.Size += int(head.length)
 	}
 	if rest := in.Data[frame.Size:]; frame.Flags&codec.More == 0 && emptyLines(rest) < len(rest) {
-		in.Data[span(in.Data, tokenByte)] = followedMark
+		frame.Tag |= tagFollowed
 	}
 	frame.End = frame.Size
 	return frame, nil
 }
 
-// followedMark replaces the space after the method of a request that has another behind it. A stop answers those too,
-// so it must not announce the close before the last.
-const followedMark = '\t'
-
-// takeFollowedMark reports whether the frame has the mark, and removes it.
-func takeFollowedMark(frame []byte) bool {
-	space := &frame[span(frame, tokenByte)]
-	followed := *space == followedMark
-	*space = ' '
-	return followed
+// decodePreface reports whether the input is HTTP/2's opening, or may yet become that.
+func decodePreface(in *codec.Input) (codec.Frame, bool) {
+	switch size := min(len(in.Data), len(preface)); {
+	case string(in.Data[:size]) != preface[:size]:
+		if in.Seen < len(preface) {
+			in.Seen = 0 // Those bytes have not been scanned as a head.
+		}
+		return codec.Frame{}, false
+	case size < len(preface):
+		return codec.Frame{}, !in.EOF && size < in.Max
+	}
+	return codec.Frame{Size: len(preface), Tag: tagPreface, Flags: codec.Pivot}, true
 }
 
 // decodeBody makes one frame of as much of a streamed body as has arrived, so that tiny chunks do not each cost one.

@@ -52,7 +52,6 @@ func frameAll(input string, piece, maxFrame int) (requests []framed, err error) 
 			continue
 		}
 		if len(requests) == 0 || requests[len(requests)-1].complete {
-			takeFollowedMark(in.Data)
 			if frame.Flags&codec.More != 0 && !hasBody(in.Data[:frame.End]) {
 				return requests, errNoBody
 			}
@@ -84,10 +83,11 @@ var accepted = map[string]struct {
 	"later minor":     {"GET / HTTP/1.2\r\nHost: h\r\n\r\n", 0},
 	"unsafe method":   {"DELETE / HTTP/1.1\r\nHost: h\r\n\r\n", codec.Exclusive},
 	"lowercase get":   {"get / HTTP/1.1\r\nHost: h\r\n\r\n", codec.Exclusive},
-	"CONNECT":         {"CONNECT h:443 HTTP/1.1\r\n\r\n", codec.Exclusive},
-	"close":           {get + "connection: x , CLOSE\r\n\r\n", codec.Last},
+	"CONNECT":         {"CONNECT h:443 HTTP/1.1\r\n\r\n", codec.Exclusive | codec.Pivot},
+	"upgrade":         {get + "Upgrade: x\r\n\r\n", codec.Pivot},
+	"close":           {get + "connection: x , CLOSE\r\n\r\n", codec.Last | codec.Pivot},
 	"not quite close": {get + "Connection: closed\r\n\r\n", 0},
-	"1.0":             {"GET / HTTP/1.0\r\n\r\n", codec.Last},
+	"1.0":             {"GET / HTTP/1.0\r\n\r\n", codec.Last | codec.Pivot},
 	"1.0 keep-alive":  {"GET / HTTP/1.0\r\nConnection: Keep-Alive\r\n\r\n", 0},
 	"small body":      {post + "CONTENT-LENGTH:\t5 \r\n\r\nhe\n\no", codec.Exclusive},
 	"equal lengths":   {post + "Content-Length: 1\r\nContent-Length: 1\r\n\r\nx", codec.Exclusive},
@@ -123,7 +123,7 @@ var refused = map[string]struct {
 	"leading space":        {" GET / HTTP/1.1\r\n\r\n", errRequestLine},
 	"TLS":                  {"\x16\x03\x01", errRequestLine},
 	"HTTP/9.9":             {"GET / HTTP/9.9\r\nHost: h\r\n\r\n", errVersion},
-	"HTTP/2":               {"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", errVersion},
+	"nearly HTTP/2":        {"PRI * HTTP/2.0\r\n\r\nsm\r\n\r\n", errVersion},
 	"chunked in 1.0":       {"POST / HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", errChunkedHTTP10},
 	"chunked not last":     {post + "Transfer-Encoding: chunked, gzip\r\n\r\n", errCoding},
 	"chunked twice":        {post + "Transfer-Encoding: chunked\r\nTransfer-Encoding: chunked\r\n\r\n", errCoding},

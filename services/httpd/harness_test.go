@@ -182,3 +182,7 @@ func (l *logBook) await(t *testing.T, text string) {
 		return strings.Contains(l.lines.String(), text)
 	})
 }
+
+func observed(h http.Handler, observe func(Outcome)) *hsha.Server {
+	return Options{Observe: observe}.NewServer(h)
+}

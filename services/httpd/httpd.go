@@ -1,8 +1,10 @@
-// Package httpd serves an ordinary [http.Handler] over HTTP/1.1 and 1.0 on an [hsha.Server].
+// Package httpd serves an ordinary [http.Handler] over HTTP/1.0, 1.1 and 2 on an [hsha.Server].
 //
 // The framer runs on the reactor. It finds where each request ends and refuses whatever could be framed in two ways.
 // Everything else runs on a worker, where one exchange carries the request through the handler. Nothing that a handler
 // can reach is used again for another request.
+//
+// A connection that opens with HTTP/2's preface is hijacked and given to net/http, which speaks that protocol.
 package httpd
 
 import (
@@ -19,15 +21,24 @@ import (
 //
 // Left at zero, Workers and Limits.RequestTimeout are off, as in net/http, and the idle and read timeouts are
 // [DefaultIdleTimeout].
-func NewServer(h http.Handler) *hsha.Server { return NewObservedServer(h, nil) }
+func NewServer(h http.Handler) *hsha.Server { return Options{}.NewServer(h) }
 
-// NewObservedServer is [NewServer] with a function that learns the outcome of every request, also of those that reach
-// no handler. It is called from any goroutine, the reactor's too, so it must not block.
-func NewObservedServer(h http.Handler, observe func(Outcome)) *hsha.Server {
+// Options are the settings that an [hsha.Server] has no field for.
+type Options struct {
+	// Observe, if set, learns the outcome of every request, also of those that reach no handler.
+	// It is called from any goroutine, the reactor's too, so it must not block.
+	Observe func(Outcome)
+	// CleartextHTTP2 also serves clients that speak HTTP/2 without TLS from their first byte, as gRPC's do.
+	CleartextHTTP2 bool
+}
+
+// NewServer is [NewServer] with the options.
+func (o Options) NewServer(h http.Handler) *hsha.Server {
 	if h == nil {
 		h = http.DefaultServeMux
 	}
-	service := &service{standIn: http.Server{Handler: h}, observe: observe} //nolint:gosec // It never listens.
+	service := &service{standIn: http.Server{Handler: h}, observe: o.Observe} //nolint:gosec // It never listens.
+	service.http2.cleartext = o.CleartextHTTP2
 	return &hsha.Server{
 		Codec:       framer{},
 		Handler:     service.answer,
@@ -50,6 +61,8 @@ type Outcome struct {
 	Duration time.Duration
 	// Aborted says that the response was not completed.
 	Aborted bool
+	// Hijacked says that the handler took the connection. Status is then what it had sent by the time it returned.
+	Hijacked bool
 }
 
 type service struct {
@@ -58,18 +71,31 @@ type service struct {
 	standIn  http.Server
 	observe  func(Outcome)
 	stopping atomic.Bool
+	// stopped ends as stopping is set, for the hijacked connections, which the server does not stop by itself.
+	stopped context.Context
+	http2   http2Service
 }
 
 // answer is the server's Handler.
 func (s *service) answer(job context.Context, c *hsha.Conn, frame, reply []byte) ([]byte, error) {
+	tag := hsha.Tag(job)
+	if tag == tagPreface {
+		return s.answerPreface(job, c, reply)
+	}
 	x := &exchange{ctx: requestContext{job: job, conn: c, service: s}}
-	followed := takeFollowedMark(frame)
 	request, body, err := x.storage.parse(frame)
 	if err != nil {
 		return s.refuse(c, err, reply), hsha.ErrClose
 	}
-	x.response.prepare(&x.ctx, request, body, reply, followed)
-	return x.serve(request)
+	x.response.prepare(&x.ctx, request, body, reply, tag&tagFollowed != 0)
+	return x.serve(request, tag&tagUpgrade != 0)
+}
+
+func (s *service) handle(w http.ResponseWriter, r *http.Request) {
+	// "OPTIONS *" asks about the server, not about a resource of the handler's.
+	if r.RequestURI != "*" || r.Method != http.MethodOptions {
+		s.standIn.Handler.ServeHTTP(w, r)
+	}
 }
 
 func (s *service) report(outcome Outcome) {

@@ -227,13 +227,6 @@ func TestDateFollowsTheClock(t *testing.T) {
 	}
 }
 
-func TestHijackIsNotSupported(t *testing.T) {
-	dial(t, serve(t, func(w http.ResponseWriter, _ *http.Request) {
-		_, _, err := http.NewResponseController(w).Hijack()
-		_, _ = fmt.Fprint(w, errors.Is(err, http.ErrNotSupported))
-	})).send(getPath("/")).expect(http.StatusOK, "true")
-}
-
 func TestRequestDescribesItsTLSConnection(t *testing.T) {
 	certified := httptest.NewTLSServer(nil)
 	defer certified.Close()

@@ -14,7 +14,7 @@ func TestEveryRequestHasOneOutcome(t *testing.T) {
 		aborted bool
 	}
 	outcomes := make(chan seen, 100)
-	address := serveWith(t, NewObservedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	address := serveWith(t, observed(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/short" {
 			w.Header().Set("Content-Length", "100")
 		}

@@ -1,10 +1,7 @@
 package httpd
 
 import (
-	"crypto/tls"
-	"io"
 	"net/http"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -32,30 +29,6 @@ func TestInlineIsRefused(t *testing.T) {
 	defer func() { must(t, server.Shutdown(t.Context())) }()
 	if err := server.Start(); err == nil || !strings.Contains(err.Error(), "Inline") {
 		t.Errorf("got %v", err)
-	}
-}
-
-func TestOfferingH2DoesNoHarm(t *testing.T) {
-	config, client := testTLS(t)
-	alone := config.Clone()
-	alone.NextProtos = []string{"h2"}
-	for name, given := range map[string]*tls.Config{
-		"first":      config,
-		"alone":      alone,
-		"per client": {GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return config, nil }},
-	} {
-		t.Run(name, func(t *testing.T) {
-			defer client.CloseIdleConnections()
-			response, err := client.Get("https://" + serve(t, echo, func(s *hsha.Server) { s.TLS = given }))
-			must(t, err)
-			defer response.Body.Close()
-			if body, err := io.ReadAll(response.Body); string(body) != "/" || err != nil {
-				t.Errorf("got %q, %v", body, err)
-			}
-		})
-	}
-	if !slices.Equal(config.NextProtos, []string{"h2", "http/1.1"}) {
-		t.Errorf("the caller's protocols became %q", config.NextProtos)
 	}
 }
 

@@ -37,7 +37,8 @@ var (
 	errTrailerSize    = &refusal{http.StatusRequestHeaderFieldsTooLarge, "trailers too large"}
 	errCoding         = &refusal{http.StatusNotImplemented, "the only transfer coding is chunked, once"}
 	errStopping       = &refusal{http.StatusServiceUnavailable, "the server is stopping"}
-	errVersion        = &refusal{http.StatusHTTPVersionNotSupported, "only HTTP/1.1 and HTTP/1.0 are served"}
+	errVersion        = &refusal{http.StatusHTTPVersionNotSupported, "a request line must say HTTP/1.1 or HTTP/1.0"}
+	errNoHTTP2        = &refusal{http.StatusHTTPVersionNotSupported, "HTTP/2 is not offered on this connection"}
 )
 
 func (r *refusal) Error() string { return "httpd: " + r.reason }
@@ -86,10 +87,9 @@ func (s *service) answerFailure(c *hsha.Conn, err error, frame, reply []byte) (r
 	case errors.Is(err, errRequestTimeout):
 		status = http.StatusServiceUnavailable
 	}
-	followed := takeFollowedMark(frame)
 	// A streamed body may be huge, or held back for a 100 Continue that will not come.
 	head, _ := scanHead(frame)
-	stayOpen = head.http11 && !head.closes() && !head.streams(len(frame)) && (followed || !s.stopping.Load())
+	stayOpen = head.http11 && !head.closes() && !head.streams(len(frame))
 	if reply = appendStatusLine(reply, true, status); errors.Is(err, hsha.ErrBusy) {
 		reply = appendField(reply, "Retry-After", "1")
 	}

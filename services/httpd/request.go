@@ -68,7 +68,7 @@ func parseAny(frame []byte) (*http.Request, *body, error) {
 	request, err := http.ReadRequest(reader)
 	b.source.frame = frame[head.size:]
 	if err == nil && head.chunked {
-		b.chunks = request.Body // It keeps the reader.
+		b.chunks, b.ahead = request.Body, reader
 	} else {
 		reader.Reset(nil)
 		readers.Put(reader)

@@ -1,12 +1,10 @@
 package httpd
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"slices"
 	"strconv"
@@ -32,6 +30,7 @@ type response struct {
 	body   *body                  // the request's, or nil
 	stream atomic.Pointer[stream] // nil until it is needed
 	header http.Header
+	taken  *hijackedConn // set by Hijack
 
 	// out[:ready] is fit for the wire, and the rest is body that still needs its framing.
 	out   []byte
@@ -66,6 +65,7 @@ const (
 	// headOpen means that out has the status line and the handler's fields, but not yet those that frame the body.
 	headOpen
 	headClosed
+	hijacked
 )
 
 func (w *response) prepare(ctx *requestContext, request *http.Request, body *body, out []byte, followed bool) {
@@ -204,9 +204,6 @@ func (w *response) SetWriteDeadline(deadline time.Time) error {
 	w.needStream().setWriteDeadline(deadline)
 	return nil
 }
-
-// Hijack fails, because only the reactor may touch a socket.
-func (*response) Hijack() (net.Conn, *bufio.ReadWriter, error) { return nil, nil, http.ErrNotSupported }
 
 // CloseNotify is deprecated in net/http, but frameworks still assert it without checking.
 func (w *response) CloseNotify() <-chan bool {

@@ -3,15 +3,10 @@ package httpd
 import (
 	"sync/atomic"
 	"time"
-
-	"github.com/hsha-go/hsha/codec"
 )
 
-// upgradeTag marks the frame of a request that has an Upgrade field.
-const upgradeTag codec.Tag = 1
-
-// An upgradeContext is the context of such a request. The next protocol may keep middleware's values for as long as
-// the connection lasts, and with them their parent, so that lets go of the exchange when the handler returns.
+// An upgradeContext is the context of a request with Upgrade. The next protocol may keep middleware's values for as
+// long as the connection lasts, and with them their parent, so that lets go of the exchange when the handler returns.
 type upgradeContext struct {
 	current atomic.Pointer[requestContext]
 	ended   requestContext

@@ -22,7 +22,6 @@ func checkUsual(t *testing.T, input string) bool {
 		return false
 	}
 	data := in.Data[:frame.End]
-	takeFollowedMark(data)
 	var storage requestStorage
 	size := storage.parseUsual(data)
 	if size == 0 {

@@ -67,6 +67,9 @@ func (l *Log) Add(outcome httpd.Outcome) {
 	if outcome.Aborted {
 		line.Bool("aborted", true)
 	}
+	if outcome.Hijacked {
+		line.Bool("hijacked", true)
+	}
 	line.Send()
 }
 
