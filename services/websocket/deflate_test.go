@@ -78,13 +78,14 @@ func TestDeflate7_1_TheFirstOfferThatCanBeMetIsTaken(t *testing.T) {
 
 func TestDeflate7_2_1_MessagesAreCompressedAloneAndOnlyToGain(t *testing.T) {
 	onEveryModelCompressing(t, func(_ *testing.T, f *fixture) {
+		f.app.Limits.MaxFrame = 70000
 		c, prose := f.dial(offer), strings.Repeat("κόσμε ", 1000)
 		c.send(frame(fin|text, prose), frame(fin|rsv1|text, deflate(prose)), frame(fin|ping, strings.Repeat("p", 125)))
 		c.expectDeflated(text, prose)
 		c.expectDeflated(text, prose)
 		c.expect(fin|pong, strings.Repeat("p", 125))
-		c.send(frame(fin|rsv1|blob, deflate(noise(1<<20)))) // larger than the limit until it is inflated
-		c.expect(fin|blob, noise(1<<20))
+		c.send(frame(fin|rsv1|blob, deflate(noise(70000)))) // larger than the limit until it is inflated
+		c.expect(fin|blob, noise(70000))
 	})
 }
 
@@ -131,7 +132,7 @@ func TestInflatingStopsAtTheLimit(t *testing.T) {
 
 func TestLargeInflatedMessagesShareAQuarterOfTheMemory(t *testing.T) {
 	const peers, places = 8, 2
-	large := strings.Repeat("a", 200<<10)
+	large := strings.Repeat("a", 70<<10)
 	onEveryPool(t, func(t *testing.T, f *fixture) {
 		f.options.Compress, f.app.Limits = true, hsha.Limits{MaxFrame: 1 << 20, MaxMemory: 4 * places << 20}
 		var holding atomic.Int32

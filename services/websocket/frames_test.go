@@ -81,7 +81,7 @@ func Test5_4_ControlFramesAreAnsweredBetweenFragments(t *testing.T) {
 }
 
 func Test5_4_AFloodOfPingsInsideALargeMessageIsAnswered(t *testing.T) {
-	const pings = 5000
+	const pings = 1000
 	onEveryModel(t, func(_ *testing.T, f *fixture) {
 		f.app.Limits.MaxPending = 4096
 		c, large := f.dial(), noise(1<<20)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
-	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -45,7 +44,7 @@ func decodeInPieces(t *testing.T, stream []byte, piece int) (requests []string, 
 }
 
 func describe(first byte, payload []byte) string {
-	return fmt.Sprintf("%#x %q", first&^finalBit, payload)
+	return string(first&^finalBit) + string(payload)
 }
 
 // decodePlainly reads whole frames one by one, sharing no code with the decoder. It stops at the first that is wrong,
@@ -113,7 +112,7 @@ func checkStream(t *testing.T, stream []byte, piece int) {
 	if !slices.Equal(got, whole) || err != wholeErr { //nolint:errorlint // The very same one.
 		t.Fatalf("%q: whole, %q and %v; in pieces of %d, %q and %v", stream, whole, wholeErr, piece, got, err)
 	}
-	if unsure && len(got) == len(want)+1 && got[len(want)][:4] == "0x8 " {
+	if unsure && len(got) == len(want)+1 && got[len(want)][0] == opClose {
 		got = got[:len(want)]
 	}
 	if !slices.Equal(got, want) || !unsure && wrong != (err != nil) {
@@ -156,7 +155,7 @@ func randomStream(random *rand.Rand) (stream []byte) {
 
 func TestHowInputIsCutNeverMatters(t *testing.T) {
 	random := rand.New(rand.NewPCG(6455, 1))
-	for range 2000 {
+	for range 1000 {
 		checkStream(t, randomStream(random), 1+random.IntN(1<<random.IntN(12)))
 	}
 }

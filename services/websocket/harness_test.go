@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"context"
+	"crypto/subtle"
 	"crypto/tls"
 	"encoding/binary"
 	"errors"
@@ -210,10 +211,8 @@ func frame(first byte, payload string) string {
 	}
 	mask := binary.BigEndian.AppendUint32(nil, rand.Uint32())
 	b = append(b, mask...)
-	for i := range len(payload) {
-		b = append(b, payload[i]^mask[i%4])
-	}
-	return string(b)
+	masks := bytes.Repeat(mask, len(payload)/4+1)
+	return string(b) + string(masks[:subtle.XORBytes(masks, masks, []byte(payload))])
 }
 
 func closeFrame(code int, reason string) string {
@@ -282,11 +281,13 @@ func (c *client) expectEnd() {
 	}
 }
 
-func noise(size int) string {
-	var b bytes.Buffer
-	_, _ = io.CopyN(&b, rand.NewChaCha8([32]byte{}), int64(size))
-	return b.String()
-}
+var allNoise = sync.OnceValue(func() string {
+	b := make([]byte, 2<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(b)
+	return string(b)
+})
+
+func noise(size int) string { return allNoise()[:size] }
 
 func check(t *testing.T, err error) {
 	t.Helper()
