@@ -232,3 +232,26 @@ func TestStalledPeersDoNotKillASmallContainer(t *testing.T) {
 	s.play(t, crowd.Row{Peers: 900, Stalls: true, Act: crowd.StallChunkedUpload(50_000)}, 2*time.Second)
 	s.play(t, crowd.Row{Peers: 400, Stalls: true, Act: crowd.StallDownload(largeFile)}, 2*time.Second)
 }
+
+// BenchmarkIdleInContainer measures what an answered, idle connection keeps once the server has given back the rest.
+func BenchmarkIdleInContainer(b *testing.B) {
+	const conns, settling = 4000, 12 * time.Second
+	for _, kind := range []struct {
+		name    string
+		secure  bool
+		padding int
+	}{{"plain", false, 0}, {"tls-short", true, 0}, {"tls-16KB", true, 200_000}} { // clients begin with small records
+		b.Run(kind.name, func(b *testing.B) {
+			s := containerStage(b, "256m", kind.secure)
+			before := memoryOf(s.pid, "RssAnon")
+			for range conns / 100 {
+				c := s.Gather(b.Context(), 100, crowd.Ping(kind.padding))
+				defer c.Leave()
+				check(b, c.Wait())
+			}
+			time.Sleep(settling)
+			b.ReportMetric(0, "ns/op")
+			b.ReportMetric(float64(memoryOf(s.pid, "RssAnon")-before)/conns, "resident-B/conn")
+		})
+	}
+}

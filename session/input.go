@@ -176,7 +176,7 @@ func (in *input) endGrant() {
 	}
 }
 
-// repay ends an overdraft once its frame has been handled, so that no more than one is ever past the budget.
+// repay ends an overdraft once its frame has been handled, so that only so many are ever past the budget.
 func (in *input) repay(requestBytes int, closed bool) {
 	if !in.grant.Overdraft {
 		return

@@ -35,7 +35,7 @@ type Budget struct {
 	// replies is the part of used that running more jobs would add to, and undelivered the part of that
 	// which waits for nothing but peers.
 	replies, undelivered atomic.Int64
-	overdrawn            atomic.Bool
+	overdrafts           atomic.Int64
 	unknowns             atomic.Int64 // deferred requests let in by Borrow
 }
 

@@ -25,12 +25,21 @@ const (
 type Grant struct {
 	// Size is how large the frame may grow, or 0 for no grant.
 	Size int
-	// Overdraft marks the one grant that is made whatever the budget says, so that some frame can always finish.
+	// Overdraft marks a grant that is made whatever the budget says: unfinished frames may be all that it holds.
 	Overdraft bool
 }
 
+// overdraw allows as many overdrafts of a size as fit in an eighth of the budget, and at least one.
+func (b *Budget) overdraw(size int) bool {
+	if b.overdrafts.Add(1) > max(b.limit/8/int64(size), 1) {
+		b.Repay()
+		return false
+	}
+	return true
+}
+
 // Repay ends an overdraft.
-func (b *Budget) Repay() { b.overdrawn.Store(false) }
+func (b *Budget) Repay() { b.overdrafts.Add(-1) }
 
 // A Holder is a connection, as a Keeper sees it.
 type Holder interface {
@@ -112,7 +121,7 @@ func (k *Keeper[C]) grant(c C) (Grant, bool) {
 	if budget.HasRoom(next) {
 		return Grant{Size: next}, true
 	}
-	return Grant{Size: most, Overdraft: true}, budget.overdrawn.CompareAndSwap(false, true)
+	return Grant{Size: most, Overdraft: true}, budget.overdraw(most)
 }
 
 // Forget takes a closed connection out of line.

@@ -1,12 +1,18 @@
 package httpd
 
 import (
+	"bufio"
 	"crypto/tls"
 	"fmt"
+	"io"
+	"net/http"
+	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/hsha-go/hsha"
+	"github.com/hsha-go/hsha/hshatest"
 	"github.com/hsha-go/hsha/internal/certs/certstest"
 	"github.com/hsha-go/hsha/internal/crowd"
 )
@@ -35,4 +41,20 @@ func TestSlowPeersFinishAndStalledOnesStopNobody(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestTheDefaultsLetATransferPause(t *testing.T) {
+	const pause, half = 40 * time.Second, 1 << 20
+	hshatest.Run(t, NewServer(http.HandlerFunc(echo)), func(t *testing.T, h *hshatest.Harness) {
+		c, part := h.Dial(), strings.Repeat("x", half)
+		c.Send(fmt.Sprintf("POST / HTTP/1.1\r\nHost: h\r\nContent-Length: %d\r\n\r\n%s", 2*half, part))
+		h.Advance(pause)
+		c.Send(part)
+		h.Advance(pause)
+		response, err := http.ReadResponse(bufio.NewReader(strings.NewReader(c.Received())), nil)
+		must(t, err)
+		if body, err := io.ReadAll(response.Body); err != nil || string(body) != "/"+part+part {
+			t.Errorf("got %s with %d bytes, and %v", response.Status, len(body), err)
+		}
+	})
 }
