@@ -102,6 +102,8 @@ func Download(size, rate int) Act { return get(0, size, rate) }
 func Upload(size int, over time.Duration) Act {
 	const parts = 10
 	return func(p *Peer) error {
+		// A large crowd's own queues would use up the TCP memory of the machine that it shares with the server.
+		_ = p.socket.(*net.TCPConn).SetWriteBuffer(16 << 10)
 		head, tail := p.uploadHead(size/parts*parts), ""
 		for i := range parts {
 			if i == parts-1 && !p.target.HTTP {

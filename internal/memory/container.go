@@ -3,7 +3,7 @@ package memory
 // What an idle connection costs with its socket. crypto/tls keeps a buffer for the largest record that it has read.
 const (
 	ConnCost    = 6 << 10
-	TLSConnCost = 32 << 10
+	TLSConnCost = 40 << 10
 )
 
 // ConnsIn is how many connections of some cost a container of the given size has room for. Idle, they take half.
