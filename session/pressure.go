@@ -34,7 +34,7 @@ func (s *Session) Grant(grant memory.Grant, kernel Queues, now Time) {
 	w.reading.pace.Discount(kernel.Unread)
 }
 
-// Excuse says that an Opening session is waiting for the server's memory, which must not cost its peer any time.
+// Excuse says that an Opening session has been waiting for the server, which must not cost its peer any time.
 func (s *Session) Excuse(now Time) {
 	if w := s.work; s.phase == Opening && w != nil {
 		w.reading.frameDue = max(w.reading.frameDue, now+memory.Patience)

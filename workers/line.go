@@ -26,7 +26,7 @@ func (l *line) expected(t Task) int {
 	if t.Job.Expected.Measured() {
 		return t.Job.Expected.Size()
 	}
-	guess := min(l.replySize.Size(), l.budget.Limit()/256)
+	guess := min(l.replySize.Size(), l.budget.Limit()/64)
 	if l.budget.Tight() && l.budget.PeersCanHelp() { // it may be one more stream, which no job's reply size shows
 		return max(guess, memory.HandlerCost+memory.KernelCost)
 	}

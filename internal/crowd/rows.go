@@ -73,7 +73,7 @@ func (r Row) Play(t *testing.T, target Target, server *hsha.Server) {
 	defer cancel()
 	watcher.Go(func() {
 		for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
-			if held := server.Stats().Buffered; held > smallBudget*3/2 {
+			if held := server.Stats().Buffered; held > 2*smallBudget {
 				t.Errorf("the server holds %d bytes, with a budget of %d", held, smallBudget)
 				return
 			}

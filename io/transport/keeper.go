@@ -94,10 +94,15 @@ func (c *conn) Resume(grant memory.Grant) {
 	}
 }
 
-func (c *conn) Stalled() int { return c.session.Stalled(c.now(), c.queues) }
+func (c *conn) Stalled() int {
+	if t := c.tls(); t != nil && t.Computing() {
+		return 0
+	}
+	return c.session.Stalled(c.now(), c.queues)
+}
 
 func (c *conn) Evict() { c.abort(session.ErrMemoryLimit) }
 
-func (l *layers) HandshakeHeld() { l.conn.session.Excuse(l.conn.now()) }
+func (l *layers) HandshakeDelayed() { l.conn.session.Excuse(l.conn.now()) }
 
 func (l *layers) HandshakeIsBehind() bool { return l.conn.queues().Unread > 0 }

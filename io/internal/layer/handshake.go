@@ -32,8 +32,8 @@ var errCrowdedOut = errors.New("too slow while other handshakes were waiting")
 type Peer interface {
 	// HandshakeWaits says that the handshake has output to send, and needs more input.
 	HandshakeWaits()
-	// HandshakeHeld is repeated every second for as long as it waits for memory.
-	HandshakeHeld()
+	// HandshakeDelayed says that the time so far was ours: each second spent waiting for memory, and at its answer.
+	HandshakeDelayed()
 	// HandshakeIsBehind reports whether input has arrived that the handshake has not been fed.
 	HandshakeIsBehind() bool
 	// HandshakeEnded is called at most once, and not after Abandon.
@@ -45,11 +45,15 @@ type handshake struct {
 	peer  Peer
 	since time.Duration // it has been computing, or waiting for its peer
 	// These are set as it is queued, started, and waits for its peer.
-	queued bool
-	cancel context.CancelFunc
-	waits  *list.Element
-	over   bool
+	queued   bool
+	cancel   context.CancelFunc
+	waits    *list.Element
+	answered bool // it has waited before
+	over     bool
 }
+
+// Computing reports whether the handshake waits for the server: in line, or on its goroutine.
+func (t *TLS) Computing() bool { return t.Shaking() && t.handshake.queued && t.handshake.waits == nil }
 
 // Handshakes runs a reactor's TLS handshakes, each on a goroutine of its own: crypto/tls remembers a handshake's
 // errors, so it must be able to block. It starts the newest first, since a backlog is most likely stale or stalled.
@@ -152,7 +156,7 @@ func (hs *Handshakes) excuse(now time.Duration) {
 	hs.excuseAt = now + time.Second
 	hs.queued = slices.DeleteFunc(hs.queued, func(h *handshake) bool { return h.over })
 	for _, h := range hs.queued {
-		h.peer.HandshakeHeld()
+		h.peer.HandshakeDelayed()
 	}
 }
 
@@ -207,7 +211,10 @@ func explainToHTTP(t *TLS, err error) {
 func (hs *Handshakes) waits(h *handshake) {
 	if hs.unlist(h); !h.over {
 		h.since, h.waits = hs.loop.Now(), hs.waiting.PushBack(h)
-		h.peer.HandshakeWaits()
+		if h.peer.HandshakeWaits(); !h.answered {
+			h.answered = true
+			h.peer.HandshakeDelayed()
+		}
 	}
 	hs.admit()
 }
