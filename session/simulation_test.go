@@ -160,9 +160,13 @@ func (w *world) noteGrant(grant memory.Grant) {
 		return
 	}
 	w.seen["overdraft"]++
+	others := 0
 	for _, c := range w.conns {
-		must(c.work == nil || !c.work.input.grant.Overdraft, "two overdrafts at once")
+		if c.work != nil && c.work.input.grant.Overdraft {
+			others++
+		}
 	}
+	must(others == 0 || (others+1)*grant.Size <= w.budget.Limit()/8, "%d overdrafts at once", others+1)
 }
 
 // meanwhile lets the other goroutines run in the middle of a reactor's turn.

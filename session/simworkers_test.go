@@ -23,7 +23,7 @@ func (l *simLine) expected(job *simJob) int {
 	case job.Expected.Measured():
 		return job.Expected.Size()
 	}
-	guess := min(l.replySize.Size(), l.w.budget.Limit()/256)
+	guess := min(l.replySize.Size(), l.w.budget.Limit()/64)
 	if l.w.budget.Tight() && l.w.budget.PeersCanHelp() {
 		return max(guess, memory.HandlerCost+memory.KernelCost)
 	}

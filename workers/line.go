@@ -9,11 +9,14 @@ import (
 // A line is the tasks that wait for a worker, in the order submitted. One whose reply the budget has no room for
 // steps aside, so that those with smaller replies go on.
 type line struct {
-	budget  *memory.Budget
-	ready   fifo.Queue[Task]
-	held    fifo.Queue[Task]
-	forced  bool // the first ready task starts whatever the budget says
-	reserve memory.Reserve
+	budget *memory.Budget
+	ready  fifo.Queue[Task]
+	held   fifo.Queue[Task]
+	forced bool // the first ready task starts whatever the budget says
+	// forcedAt is the budget's use when that last happened, and passed how often it has not since.
+	forcedAt int64
+	passed   int
+	reserve  memory.Reserve
 	// replySize stands in for that of a connection that has had no reply yet.
 	replySize memory.Estimate
 }
@@ -59,11 +62,15 @@ func (l *line) take(front *fifo.Queue[Task]) Task {
 	return front.Pop()
 }
 
-// reconsider looks at every held task again. If no peer's reading could free the memory, one runs all the same.
+// reconsider looks at every held task again. If no peer's reading could free the memory, one runs all the same:
+// each time if the last one left nothing behind, and else seldom.
 func (l *line) reconsider() {
+	const seldom = 20
 	if l.held.Len() > 0 && l.ready.Len() == 0 && !l.budget.PeersCanHelp() {
-		l.ready.Push(l.held.Pop())
-		l.forced = true
+		if l.passed++; l.budget.Used() <= l.forcedAt || l.passed >= seldom || l.forcedAt == 0 {
+			l.ready.Push(l.held.Pop())
+			l.forced, l.forcedAt, l.passed = true, l.budget.Used(), 0
+		}
 	}
 	// Among the ready, those of unknown size pass for newcomers, so only one goes there. The rest leave in their turn.
 	unknown := false
