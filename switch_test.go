@@ -79,10 +79,29 @@ func TestSwitchNeverRunsRequestsThatTheOldCodecDecodedBehindIt(t *testing.T) {
 		f.Codec = codec.Lines()
 		f.recordCauses()
 		f.start()
-		f.dial().send("switch\nbehind\n")
+		c := f.dial()
+		c.send("switch\nbehind\n")
+		c.expect("changing")
+		c.expectEnd()
+		c.closeWrite()
 		if cause := receive(t, f.causes); !strings.Contains(fmt.Sprint(cause), "codec.Pivot") || f.handled.Load() != 0 {
 			t.Errorf("closed with %v after %d requests", cause, f.handled.Load())
 		}
+	})
+}
+
+func TestALastRequestThatMightHavePivotedIsStillTheLast(t *testing.T) {
+	onEveryModel(t, func(t *testing.T, f *fixture) {
+		f.Codec = codec.Wrap(codec.Lines(), func(lines codec.Decoder, in *codec.Input) (codec.Frame, error) {
+			frame, err := lines.Decode(in)
+			frame.Flags |= codec.Pivot | codec.Last
+			return frame, err
+		})
+		f.start()
+		c := f.dial()
+		c.send("last\nbehind\n")
+		c.expect("last")
+		c.expectEnd()
 	})
 }
 

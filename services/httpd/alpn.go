@@ -1,6 +1,7 @@
 package httpd
 
 import (
+	"cmp"
 	"crypto/tls"
 	"slices"
 )
@@ -9,16 +10,29 @@ import (
 const alpnHTTP1, alpnHTTP2 = "http/1.1", "h2"
 
 // negotiating returns a copy of config in which every client can negotiate a protocol that is served.
-func negotiating(config *tls.Config) *tls.Config {
-	config = withProtocols(config)
-	if config != nil && config.GetConfigForClient != nil {
-		choose := config.GetConfigForClient
-		config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-			chosen, err := choose(hello)
-			return withProtocols(chosen), err
-		}
+func (h *http2Service) negotiating(config *tls.Config) *tls.Config {
+	if config == nil || len(config.Certificates) == 0 && config.GetCertificate == nil && config.GetConfigForClient == nil {
+		return config // The server refuses one that has no certificate.
 	}
-	return config
+	choose, base := config.GetConfigForClient, withProtocols(config)
+	base.GetConfigForClient = func(hello *tls.ClientHelloInfo) (chosen *tls.Config, err error) {
+		if choose != nil {
+			if chosen, err = choose(hello); err != nil {
+				return nil, err
+			}
+		}
+		if !h.crowded() || !slices.Contains(hello.SupportedProtos, alpnHTTP1) {
+			return withProtocols(chosen), nil
+		}
+		chosen = withProtocols(cmp.Or(chosen, base))
+		chosen.NextProtos = withoutHTTP2(chosen.NextProtos)
+		return chosen, nil
+	}
+	return base
+}
+
+func withoutHTTP2(names []string) []string {
+	return slices.DeleteFunc(names, func(name string) bool { return name == alpnHTTP2 })
 }
 
 // withProtocols always offers HTTP/1.1, and HTTP/2 first unless the list names HTTP/1.1 without it.
@@ -34,7 +48,7 @@ func withProtocols(config *tls.Config) *tls.Config {
 		offered = append(offered, alpnHTTP1)
 	}
 	if !suitsHTTP2(config) || !hasHTTP2() {
-		offered = slices.DeleteFunc(offered, func(name string) bool { return name == alpnHTTP2 })
+		offered = withoutHTTP2(offered)
 	}
 	config = config.Clone()
 	config.NextProtos = offered

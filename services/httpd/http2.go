@@ -3,8 +3,10 @@ package httpd
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"log"
+	"math"
 	"net"
 	"net/http"
 	"strings"
@@ -24,8 +26,8 @@ const (
 	maxHTTP2Frame = 16 << 10
 	maxHTTP2Head  = 64 << 10
 	receiveWindow = 256 << 10
-	// streamCost stands for a stream's stack and buffers.
-	streamCost = 32 << 10
+	// These stand for stacks and buffers.
+	connCost, streamCost = 32 << 10, 32 << 10
 )
 
 // An http2Service is what a server's HTTP/2 connections share.
@@ -33,7 +35,10 @@ type http2Service struct {
 	cleartext bool
 	limits    hsha.Limits
 	places    chan struct{}             // one for each handler that is at work, or nil if Workers is off
-	refused   atomic.Pointer[time.Time] // when a stream last found no memory
+	refused   atomic.Pointer[time.Time] // when a stream or connection last found no memory
+
+	conns     atomic.Int64
+	crowdedAt int64 // twice as many connections are the most
 }
 
 func (h *http2Service) prepare(server *hsha.Server) (err error) {
@@ -41,9 +46,36 @@ func (h *http2Service) prepare(server *hsha.Server) (err error) {
 		h.places = make(chan struct{}, server.Workers)
 	}
 	limits := server.Limits
-	limits.MaxMemory = hsha.Off // It may be a host's, and is not needed here.
+	if server.Host != nil {
+		limits.MaxMemory = server.Host.Limits.MaxMemory
+	}
 	h.limits, err = limits.Resolved()
+	// At their most, connections stay short of the half from which the server saves memory.
+	if h.crowdedAt = math.MaxInt32; h.limits.MaxMemory != hsha.Off {
+		h.crowdedAt = int64(max(h.limits.MaxMemory/5/connCost, 1))
+	}
 	return err
+}
+
+// crowded reports whether clients that can should speak HTTP/1.1, whose idle connections are far smaller.
+func (h *http2Service) crowded() bool { return h.conns.Load() >= h.crowdedAt }
+
+// enter counts a connection. Its result may be called more than once.
+func (h *http2Service) enter(conn *hsha.HijackedConn) (leave func(), err error) {
+	release, err := conn.Reserve(connCost)
+	if err != nil {
+		h.refused.Store(new(time.Now()))
+		return nil, err
+	}
+	leave = sync.OnceFunc(func() {
+		release()
+		h.conns.Add(-1)
+	})
+	if h.conns.Add(1) > 2*h.crowdedAt {
+		leave()
+		return nil, hsha.ErrBusy
+	}
+	return leave, nil
 }
 
 // newHTTP2Server returns a server that speaks HTTP/2 alone. TLS is the reactor's, so it sees clear text.
@@ -86,6 +118,10 @@ func (s *service) answerPreface(job context.Context, c *hsha.Conn, reply []byte)
 		return nil, err
 	}
 	conn := &http2Conn{HijackedConn: taken, service: s, handle: c}
+	if conn.uncount, err = s.http2.enter(taken); err != nil {
+		s.report(Outcome{Conn: c, Status: http.StatusServiceUnavailable})
+		return nil, fmt.Errorf("httpd: MaxMemory has no room for another HTTP/2 connection: %w", err)
+	}
 	conn.input = io.MultiReader(strings.NewReader(preface), taken)
 	server, limits := newHTTP2Server(), &s.http2.limits
 	server.Handler, server.ErrorLog = conn, log.New(complaints{taken}, "", 0)
@@ -109,6 +145,7 @@ type http2Conn struct {
 	input   io.Reader
 	service *service
 	handle  *hsha.Conn
+	uncount func()
 
 	mu            sync.Mutex
 	streams       int
@@ -124,6 +161,7 @@ func (c *http2Conn) Read(p []byte) (int, error) { return c.input.Read(p) }
 func (c *http2Conn) Close() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.uncount()
 	if c.closed = true; c.unwatch != nil {
 		c.unwatch()
 	}

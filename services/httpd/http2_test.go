@@ -272,7 +272,50 @@ func TestHTTP2StreamsCountAgainstMaxMemoryAndStalledOnesMakeWay(t *testing.T) {
 		time.Sleep(100 * time.Millisecond)
 		return s.ask("/", struct{ io.Reader }{strings.NewReader("upload")}) == "200 /upload"
 	})
-	eventually(t, "the memory is back", func() bool { return s.Stats().Buffered < streamCost })
+	eventually(t, "the memory is back", func() bool { return s.Stats().Buffered < connCost+streamCost })
+}
+
+func TestACrowdIsGivenHTTP1AndThoseWhoCannotSpeakItAreBounded(t *testing.T) {
+	const crowd = 3
+	config, client := testTLS(t)
+	s := serveH2(t, echo, func(s *hsha.Server) {
+		s.TLS, s.Limits.MaxMemory, s.Limits.MaxFrame = config, 5*crowd*connCost, testMax
+	})
+	connect := func(protocols ...string) (conn *tls.Conn, served bool) {
+		conn = tls.Client(dial(t, s.address).TCPConn, &tls.Config{
+			RootCAs: client.Transport.(*http.Transport).TLSClientConfig.RootCAs, ServerName: "127.0.0.1",
+			NextProtos: protocols,
+		})
+		must(t, conn.Handshake())
+		if conn.ConnectionState().NegotiatedProtocol != "h2" {
+			return conn, false
+		}
+		_, _ = io.WriteString(conn, preface)
+		framer := http2.NewFramer(conn, conn)
+		_ = framer.WriteSettings()
+		_, err := framer.ReadFrame()
+		return conn, err == nil
+	}
+	var conns []*tls.Conn
+	for _, protocols := range [][]string{{"h2", "http/1.1"}, {"h2"}} {
+		for i := range crowd + 1 {
+			conn, served := connect(protocols...)
+			if conns = append(conns, conn); served != (i < crowd) {
+				t.Fatalf("offering %q, connection %d: HTTP/2 is %v", protocols, i, served)
+			}
+		}
+	}
+	s.log.await(t, "no room for another HTTP/2 connection")
+	if got := conns[crowd].ConnectionState().NegotiatedProtocol; got != "http/1.1" {
+		t.Errorf("past the crowd, got %q", got)
+	}
+	for _, conn := range conns {
+		_ = conn.Close()
+	}
+	eventually(t, "HTTP/2 is offered again", func() bool {
+		conn, served := connect("h2", "http/1.1")
+		return conn.Close() == nil && served
+	})
 }
 
 func TestAStopSendsGOAWAYAndFinishesTheStreamsInFlight(t *testing.T) {

@@ -25,7 +25,10 @@ func (c *http2Conn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	vacate, ok := shared.takePlace(r.Context())
 	if !ok {
-		leave()
+		if leave(); r.Context().Err() != nil {
+			c.service.report(Outcome{Conn: c.handle, Aborted: true})
+			return
+		}
 		c.shed(w)
 		return
 	}

@@ -25,7 +25,7 @@ func (s *service) prepare(server *hsha.Server) error {
 	limits.RequestTimeout = cmp.Or(limits.RequestTimeout, hsha.Off)
 	limits.IdleTimeout = cmp.Or(limits.IdleTimeout, DefaultIdleTimeout)
 	limits.ReadTimeout = cmp.Or(limits.ReadTimeout, DefaultIdleTimeout)
-	server.TLS = negotiating(server.TLS)
+	server.TLS = s.http2.negotiating(server.TLS)
 	s.standIn.TLSConfig = server.TLS
 	s.joinShutdowns(server)
 	return s.http2.prepare(server)
