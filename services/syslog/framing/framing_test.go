@@ -164,6 +164,20 @@ func TestANULEndsAMessageOfSeveralLines(t *testing.T) {
 	}
 }
 
+func TestAFirstTracebackIsWholeWhereverAReadEndsInsideIt(t *testing.T) {
+	const first = "<11>failed\n"
+	traceback := first + "Traceback (most recent call last):\n" +
+		strings.Repeat("  File \"a.py\", line 1, in f\n    f()\n", 20) + "ValueError: no"
+	for cut := len(first) + 1; cut <= len(traceback); cut++ {
+		if got := streamMessages(t, traceback+"\x00", cut, 1<<20, false); !slices.Equal(got, []string{traceback}) {
+			t.Fatalf("a read of %d bytes gave %d messages", cut, len(got))
+		}
+	}
+	if got := streamMessages(t, traceback+"\n", 30, 1<<20, false); len(got) != strings.Count(traceback, "\n")+1 {
+		t.Errorf("a sender of lines was kept waiting, with %d of them", len(got))
+	}
+}
+
 func TestStreamHandsOverRunsOfMessages(t *testing.T) {
 	input := strings.Repeat("<13>hello\n", 20_000)
 	requests, err := decode(Stream(), input, len(input), math.MaxInt, false)

@@ -106,12 +106,25 @@ func (s *scanner) expectsNUL(data []byte) bool {
 	lines, ended := bytes.CutSuffix(data, []byte{'\n'})
 	switch s.habit {
 	case unknown:
-		return !ended && len(data) >= smallestSegment
+		return !ended && len(data) >= smallestSegment || insideTraceback(data)
 	case endsWithNUL:
 		return !ended || bytes.LastIndexByte(lines, '\n') >= 0
 	default:
 		return true
 	}
+}
+
+// insideTraceback reports that data stops within the heading of a Python traceback, or after it and before the end of
+// the exception's line, which is the first that is not indented. More must then follow, however the sender ends it.
+func insideTraceback(data []byte) bool {
+	const heading, reach = "Traceback (most recent call last):\n", 4096
+	tail := data[max(len(data)-reach, 0):]
+	lines, ended := bytes.CutSuffix(tail, []byte{'\n'})
+	last := tail[bytes.LastIndexByte(lines, '\n')+1:]
+	if len(last) < len(tail) && bytes.HasPrefix([]byte(heading), last) {
+		return true
+	}
+	return (!ended || last[0] == ' ') && bytes.Contains(data[:min(len(data), reach)], []byte("\n"+heading))
 }
 
 // startsMessage reports a priority, with or without a count before it.
