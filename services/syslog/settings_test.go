@@ -37,18 +37,22 @@ func TestUDPBesideTLSIsAnnounced(t *testing.T) {
 func TestSinkSettingsThatCannotWorkAreRefused(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for entry, want := range map[string]string{
-		"file = 'logs/{hots}.log'":                  `:2: sink a: unknown placeholder "{hots}"`,
-		"file = 'logs/{host.log'":                   `:2: sink a: unknown placeholder "{"`,
-		"sqlite = '{date}.db'":                      ":2: sink a: only a file can have placeholders",
-		"file = '{host}.toml'":                      ":2: sink a: a sender could name routes.toml",
-		"file = '{app}-wal'":                        ":2: sink a: a sender could name logs.db-wal",
-		"file = 'a'\nmax-files = 5":                 ":3: sink a: max-files is",
-		"file = '{app}.log'\nmax-files = 0":         ":3: sink a: max-files is",
-		"file = 'a'\nmax-size = '1GB'":              ":3: sink a: only an SQLite database",
-		"postgres = 'postgres://'\nmax-size = '1G'": ":3: sink a: only an SQLite database",
-		"sqlite = 'a'\nmax-size = '1,5GB'":          `:3: sink a: "1,5GB" is not a size`,
-		"sqlite = 'a'\nmax-size = '100'":            `:3: sink a: "100" is not a size`,
-		"file = 'a'\ntimeout = '1s'":                ":3: sink a: timeout is",
+		"file = 'logs/{hots}.log'":               `:2: sink a: unknown placeholder "{hots}"`,
+		"file = 'logs/{host.log'":                `:2: sink a: unknown placeholder "{"`,
+		"sqlite = '{date}.db'":                   ":2: sink a: only a file can have placeholders",
+		"file = '{host}.toml'":                   ":2: sink a: a sender could name routes.toml",
+		"file = '{app}-wal'":                     ":2: sink a: a sender could name logs.db-wal",
+		"file = 'a'\nmax-files = 5":              ":3: sink a: max-files is",
+		"file = '{app}.log'\nmax-files = 0":      ":3: sink a: max-files is",
+		"file = 'a'\nmax-size = '1GB'":           ":3: sink a: only a database",
+		"forward = 'logs:514'":                   `:2: sink a: "logs:514" is not relp:HOST:PORT`,
+		"forward = 'relp://logs:514'":            `:2: sink a: "relp://logs:514" is not relp:HOST:PORT`,
+		"forward = 'tcp:a:1'\ntls-ca = 'a'":      ":3: sink a: tls-ca is for a forward to relp+tls:",
+		"forward = 'tcp+tls:a:1'\ntls-key = 'a'": ":3: sink a: give both",
+		"forward = 'tcp+tls:a:1'\ntls-ca = 'no'": ": sink a: open no: ",
+		"sqlite = 'a'\nmax-size = '1,5GB'":       `:3: sink a: "1,5GB" is not a size`,
+		"sqlite = 'a'\nmax-size = '100'":         `:3: sink a: "100" is not a size`,
+		"file = 'a'\ntimeout = '1s'":             ":3: sink a: timeout is",
 	} {
 		routes := writeRoutes(t, ".", "[sink.a]\n"+entry+"\n[[route]]\nto = 'a'")
 		_, err := syslog.Open(t.Context(), syslog.Config{Routes: routes, Database: "logs.db"})

@@ -3,6 +3,7 @@ package record
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -42,6 +43,16 @@ func (n *Names) IsZero() bool { return len(n.Wanted)+len(n.Unwanted) == 0 }
 // Selects reports whether one of a thing's names is wanted, and none is unwanted.
 func (n *Names) Selects(names ...[]byte) bool {
 	return (len(n.Wanted) == 0 || anyMatches(n.Wanted, names)) && !anyMatches(n.Unwanted, names)
+}
+
+// Endings marks the bytes with which a selected name may end. The names of a fleet tend to differ there.
+func (n *Names) Endings() (possible [256]bool) {
+	for c := range possible {
+		possible[c] = len(n.Wanted) == 0 || slices.ContainsFunc(n.Wanted, func(p Pattern) bool {
+			return len(p) == 0 || p[len(p)-1].star || p[len(p)-1].allows(byte(c))
+		})
+	}
+	return possible
 }
 
 func anyMatches(patterns []Pattern, names [][]byte) bool {

@@ -89,8 +89,8 @@ func (e *sinkEntry) limit(spec *sink.Spec) (key string, err error) {
 		}
 	}
 	if e.MaxSize != "" {
-		if spec.Kind != sink.Database || store.IsPostgres(spec.Target) {
-			return "max-size", errors.New("only an SQLite database has max-size")
+		if spec.Kind != sink.Database {
+			return "max-size", errors.New("only a database has max-size")
 		}
 		size, err := humanize.ParseBytes(strings.TrimSpace(e.MaxSize))
 		// The library would read 1,5GB as 15 GB.

@@ -75,7 +75,7 @@ type Spec struct {
 	Format record.Format
 	// Retain is how long a database or a pattern's files keep a record. Zero means for ever.
 	Retain time.Duration
-	// MaxSize is the bytes past which SQLite forgets its oldest records. Zero means no limit.
+	// MaxSize is the bytes past which a database forgets its oldest records. Zero means no limit.
 	MaxSize int64
 	// MaxFiles is how many files senders' names may make of a pattern, for each date. The default is 100,000.
 	MaxFiles int

@@ -31,7 +31,8 @@ func openPostgres(url string) (*Store, error) {
 		config.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 	}
 	name := fmt.Sprintf("postgres://%s:%d/%s", config.Host, config.Port, config.Database)
-	return &Store{name: name, db: stdlib.OpenDB(*config), dialect: postgres{}}, nil
+	db := stdlib.OpenDB(*config)
+	return &Store{name: name, db: db, dialect: postgres{}, scans: db}, nil
 }
 
 // IsOutage reports that an error came from a PostgreSQL server that is away or busy, and not from a wrong setting.

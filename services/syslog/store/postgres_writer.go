@@ -19,6 +19,7 @@ type postgresWriter struct {
 	db *sql.DB
 	// timeout is how long one change may take before its connection is given up.
 	timeout time.Duration
+	ledger  ledger
 }
 
 func (postgres) newWriter(_ context.Context, s *Store) (writer, error) {
@@ -132,6 +133,5 @@ func (w *postgresWriter) delete(ctx context.Context, statement string, most int,
 
 // Space is the business of PostgreSQL's own vacuuming.
 func (*postgresWriter) shrink(context.Context) error { return nil }
-func (*postgresWriter) size() (int64, error)         { return 0, errors.ErrUnsupported }
 func (*postgresWriter) settle() error                { return nil }
 func (*postgresWriter) close() error                 { return nil }

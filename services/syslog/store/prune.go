@@ -28,29 +28,35 @@ func (s *Store) Prune(ctx context.Context, now time.Time, retain time.Duration) 
 	return total, ctx.Err()
 }
 
-// Trim deletes the oldest records of an SQLite database until it holds at most size bytes, and returns their number.
-func (s *Store) Trim(ctx context.Context, size int64) (total int64, err error) {
+// Trim deletes the oldest records until the rest take at most size bytes, and returns their number. One goroutine at
+// a time may call it.
+func (s *Store) Trim(ctx context.Context, size int64) (int64, error) {
+	deleted, err := s.writer.trim(ctx, size)
+	return deleted, s.named(err)
+}
+
+func (w *sqliteWriter) trim(ctx context.Context, size int64) (total int64, err error) {
 	const step = "DELETE FROM records WHERE id IN (SELECT id FROM records ORDER BY id LIMIT $1)"
-	used, err := s.writer.size()
+	used, err := w.size()
 	if err != nil || used <= size {
-		return 0, s.named(err)
+		return 0, err
 	}
 	// Going a little under the limit spares the next inserts a transaction.
 	goal := size - min(size/32, 8<<20)
 	for rows := int64(16); used > goal && ctx.Err() == nil; {
-		deleted, err := s.writer.delete(ctx, step, int(rows))
+		deleted, err := w.delete(ctx, step, int(rows))
 		if err != nil || deleted == 0 {
-			return total, s.named(err)
+			return total, err
 		}
 		total += deleted
 		before := used
-		if used, err = s.writer.size(); err != nil {
-			return total, s.named(err)
+		if used, err = w.size(); err != nil {
+			return total, err
 		}
 		// The rows just deleted are the only hint at the size of the next.
 		rows = min(4*rows, deleteStep, (used-goal)*deleted/max(before-used, 1)+1)
 	}
-	return total, s.named(s.writer.shrink(ctx))
+	return total, w.shrink(ctx)
 }
 
 func rowsAffected(result sql.Result, err error) (int64, error) {

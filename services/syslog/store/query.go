@@ -164,7 +164,7 @@ func (c *Cursor) scan(ctx context.Context, ids idRange, order string, into *page
 	where := c.filter.conditions(ids)
 	statement := "SELECT id, " + strings.Join(columns, ", ") + " FROM records WHERE " + where.String() +
 		" ORDER BY id " + order
-	rows, err := c.store.db.QueryContext(ctx, statement, where.values...)
+	rows, err := c.store.scans.QueryContext(ctx, statement, where.values...)
 	if err != nil {
 		return c.store.named(err)
 	}

@@ -105,8 +105,8 @@ func (f *filter) conditions(ids idRange) *conditions {
 	}
 	where.addSet("severity", f.Severities)
 	where.addSet("facility", f.Facilities)
-	where.addAny("host "+f.dialect.like()+likeOperand, outlines(f.hosts))
-	where.addAny("app "+f.dialect.like()+likeOperand, outlines(f.apps))
+	f.addNames(where, "host", f.hosts)
+	f.addNames(where, "app", f.apps)
 	where.addAny("peer = %s", f.Peers.Exact())
 	for _, c := range f.clues {
 		f.addClue(where, c)
@@ -136,11 +136,19 @@ const likeOperand = ` %s ESCAPE '\'`
 
 var likeQuoter = strings.NewReplacer(`%`, `\%`, `_`, `\_`, `\`, `\\`)
 
-func outlines(names record.Names) (patterns []string) {
+func (f *filter) addNames(where *conditions, column string, names record.Names) {
+	var exact, outlines []string
 	for _, pattern := range names.Wanted {
-		patterns = append(patterns, pattern.Outline("%", "_", func(c byte) string { return likeQuoter.Replace(string(c)) }))
+		if name, ok := pattern.Exact(); ok {
+			exact = append(exact, name)
+		}
+		outlines = append(outlines, pattern.Outline("%", "_", func(c byte) string { return likeQuoter.Replace(string(c)) }))
 	}
-	return patterns
+	if len(exact) == len(outlines) {
+		where.addAny(f.dialect.folded(column)+" = %s", exact)
+	} else {
+		where.addAny(column+" "+f.dialect.like()+likeOperand, outlines)
+	}
 }
 
 func (f *filter) addClue(where *conditions, c clue) {

@@ -54,12 +54,14 @@ func (l nameList) blocksOf(names *record.Names) (set blockSet) {
 	if names.IsZero() {
 		return allBlocks
 	}
+	endings := names.Endings()
+	endings[0], endings[tooLong[0]] = true, true // an empty name ends with its length
 	for len(l) > 0 {
 		end := 1 + int(l[0])
 		if len(l) < end+8 {
 			return allBlocks // some other program wrote this
 		}
-		if name := l[1:end]; names.Selects(name) || string(name) == tooLong {
+		if name := l[1:end]; endings[l[end-1]] && (names.Selects(name) || string(name) == tooLong) {
 			set |= blockSet(binary.LittleEndian.Uint64(l[end:]))
 		}
 		l = l[end+8:]

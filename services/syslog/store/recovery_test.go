@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -149,4 +150,27 @@ func TestAnUnansweredCommitIsLookedUp(t *testing.T) {
 		})
 	}
 	expect(t, s.Find(Query{}), parseAll(noon, "true")...)
+}
+
+func TestPostgreSQLKeepsTheNewestRecordsThatFitWhoeverStoredThem(t *testing.T) {
+	const limit, rounds, batch = 2 << 20, 6, 5000
+	url := syslogtest.NewPostgres(t).URL
+	servers := []*Store{mustOpen(t, url), mustOpen(t, url)}
+	for round := range rounds {
+		s := servers[round%2]
+		check(t, s.Insert(t.Context(), parseAll(noon, numbered(strings.Repeat("x", 100), 0, batch)...)))
+		_, err := s.Trim(t.Context(), limit)
+		check(t, err)
+	}
+	for range 20 { // a busy machine may need several to catch up
+		_, err := servers[0].Trim(t.Context(), limit)
+		check(t, err)
+	}
+	execute(t, "pgx", url, "VACUUM FULL records")
+	var count, first, size int
+	const left = "SELECT count(*), min(id), pg_total_relation_size('records') FROM records"
+	check(t, servers[0].db.QueryRow(left).Scan(&count, &first, &size))
+	if first+count-1 != rounds*batch || size < limit*3/4 || size > limit*5/4 {
+		t.Errorf("%d records from %d on are left, which take %d bytes", count, first, size)
+	}
 }

@@ -22,7 +22,8 @@ func openSQLite(path string, writable bool) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("database: %w", err)
 	}
-	options := "mode=ro&_busy_timeout=10000"
+	// A search reads few pages twice, so a larger cache would only cost it fresh memory.
+	options := "mode=ro&_busy_timeout=10000&_pragma=cache_size(64)"
 	if writable {
 		options = "mode=rw&_busy_timeout=10000&_synchronous=FULL&_txlock=immediate&_pragma=journal_size_limit(16777216)"
 		// Only a new file can be told to give space back.
@@ -37,7 +38,7 @@ func openSQLite(path string, writable bool) (*Store, error) {
 	}
 	// SQLite has one writer, and waiting for the connection is cheaper than waiting for its lock.
 	db.SetMaxOpenConns(1)
-	return &Store{name: path, db: db, dialect: sqlite{}, files: files}, nil
+	return &Store{name: path, db: db, dialect: sqlite{}, files: files, scans: &repeater{db: db}}, nil
 }
 
 // lockSchema has nothing to do, since a writer's transactions begin with the write lock.

@@ -20,6 +20,7 @@ type Store struct {
 	db      *sql.DB
 	dialect dialect
 	files   *files
+	scans   rowsSource
 	writer  writer // nil if the store is read-only
 
 	unindexed atomic.Int64 // the records stored since the search indexes were last seen to be complete
@@ -47,8 +48,8 @@ type writer interface {
 	insert(ctx context.Context, records []record.Record) error
 	// delete runs a statement whose first parameter is the most rows to delete, which it may lower.
 	delete(ctx context.Context, statement string, most int, args ...any) (deleted int64, err error)
-	// size is the bytes in use, and shrink gives others back to the disk.
-	size() (int64, error)
+	trim(ctx context.Context, size int64) (deleted int64, err error)
+	// shrink gives unused space back to the disk.
 	shrink(ctx context.Context) error
 	settle() error
 	close() error
