@@ -161,3 +161,26 @@ func TestALastLineCountsUnlessTLSShowsThatItMayBeCut(t *testing.T) {
 		}
 	}
 }
+
+func TestAUnixDatagramIsAnsweredAtItsSendersAddress(t *testing.T) {
+	onEachModelAlone(t, func(t *testing.T, f *fixture) {
+		dir, err := os.MkdirTemp("", "packets") // the test's own folder is too long for a socket
+		check(t, err)
+		defer os.RemoveAll(dir)
+		conn, err := net.ListenPacket("unixgram", dir+"/server")
+		check(t, err)
+		f.serve(func() error { return f.ServePacket(conn) }, conn)
+		for _, name := range []string{"a", "bb"} {
+			sender, err := net.ListenPacket("unixgram", dir+"/"+name)
+			check(t, err)
+			defer sender.Close()
+			check(t, sender.SetDeadline(time.Now().Add(patience)))
+			_, err = sender.WriteTo([]byte(name), conn.LocalAddr())
+			check(t, err)
+			reply := make([]byte, 9)
+			if n, _, err := sender.ReadFrom(reply); err != nil || string(reply[:n]) != name {
+				t.Errorf("got %q and %v, want %q", reply[:n], err, name)
+			}
+		}
+	})
+}

@@ -51,8 +51,9 @@ type Packets struct {
 	reader      *socket.PacketReader
 	next, count int // the part of the reader's batch that is not delivered yet
 	// While reading is paused, either the timer or room in the awaited connection ends that.
-	timer   *reactor.Timer
-	awaited Conn
+	timer    *reactor.Timer
+	awaited  Conn
+	lastRead time.Duration
 
 	// sendersWait says that the kernel blocks senders while the socket is full, so that nothing need be dropped.
 	sendersWait bool
@@ -79,14 +80,17 @@ func ListenPackets(loop *reactor.Loop, original net.PacketConn, door PacketDoor,
 }
 
 func (d *Packets) readable() {
-	switch got, more := d.read(batchesPerTurn); {
+	got, more := d.read(batchesPerTurn)
+	// A lone datagram is spared the cost of a timer.
+	frequent := got > 1 || got == 1 && d.loop.Now()-d.lastRead < rest
+	switch d.lastRead = d.loop.Now(); {
 	case d.next < d.count:
 		if d.pause(); d.awaited == nil {
 			d.timer.DueBy(d.loop.Now() + retry)
 		}
 	case more:
 		d.loop.Again(d.fd, reactor.Readable)
-	case got && d.rests:
+	case frequent && d.rests:
 		d.pause()
 		d.timer.DueBy(d.loop.Now() + rest)
 	}
@@ -105,11 +109,11 @@ func (d *Packets) readOn() {
 	}
 }
 
-func (d *Packets) read(batches int) (got, more bool) {
+func (d *Packets) read(batches int) (got int, more bool) {
 	for more = true; d.deliverBatch() && more && batches > 0; batches-- {
 		d.next = 0
 		d.count, more = d.reader.Read(d.fd)
-		got = got || d.count > 0
+		got += d.count
 	}
 	if d.sendersWait {
 		return got, more
