@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -13,7 +14,11 @@ import (
 
 // In a configuration or command, {dir} is the trial's folder, {port} its port and {out} the file that gets the lines,
 // unless they go to files in {dir}/hosts.
-const toFile = "[sink.out]\nfile = '{out}'\n"
+// {next} is the port of the server that is forwarded to.
+const (
+	toFile        = "[sink.out]\nfile = '{out}'\n"
+	rsyslogToFile = `type="omfile" file="{out}"`
+)
 
 func (b *bench) hsha(listen, sink, conditions string) server {
 	return server{
@@ -25,18 +30,21 @@ func (b *bench) hsha(listen, sink, conditions string) server {
 }
 
 // rsyslog's tuned form has large batches and buffers, a queue that fits the cache, and one worker.
-func rsyslog(module string, tuned bool, destination string) server {
-	config, file := "", ""
+func rsyslog(module string, tuned bool, action string) server {
+	config := ""
+	if strings.Contains(action, "omrelp") {
+		config = `module(load="omrelp") `
+	}
 	if tuned {
-		config = `global(net.enableDNS="off")
+		config += `global(net.enableDNS="off")
 			main_queue(queue.size="16384" queue.dequeueBatchSize="2048" queue.workerThreads="1")`
-		file = `ioBufferSize="256k"`
+		action = strings.Replace(action, `"omfile"`, `"omfile" ioBufferSize="256k"`, 1)
 	}
 	return server{
 		config: fmt.Sprintf(`%s
 			module(load=%[2]q) input(type=%[2]q address="127.0.0.1" port="{port}")
 			template(name="host" type="string" string="{dir}/hosts/%%hostname%%")
-			action(type="omfile" %s %s)`, config, module, destination, file),
+			action(%s)`, config, module, action),
 		command: []string{"rsyslogd", "-n", "-f", "{dir}/config", "-i", "{dir}/pid"},
 	}
 }
@@ -51,10 +59,11 @@ func (b *bench) lazily(relp bool) func() input {
 
 // rivals write to one file, or to one for each host.
 func (b *bench) rivals(byHost bool) []contender {
-	sink, destination := toFile, `file="{out}"`
+	sink, destination := toFile, rsyslogToFile
 	if byHost {
 		b.hosts = 200
-		sink, destination = "[sink.out]\nfile = '{dir}/hosts/{host}'\n", `dynaFile="host" dynaFileCacheSize="256"`
+		sink = "[sink.out]\nfile = '{dir}/hosts/{host}'\n"
+		destination = `type="omfile" dynaFile="host" dynaFileCacheSize="256"`
 	}
 	in := b.lazily(false)
 	return []contender{
@@ -63,6 +72,44 @@ func (b *bench) rivals(byHost bool) []contender {
 		b.intake("rsyslog imptcp", report.Peer, rsyslog("imptcp", false, destination), in),
 		b.intake("rsyslog imtcp, tuned", report.Peer, rsyslog("imtcp", true, destination), in),
 		b.intake("rsyslog imtcp", report.Peer, rsyslog("imtcp", false, destination), in),
+	}
+}
+
+// relays forward in RFC 5424 form, by "tcp" or "relp".
+func (b *bench) relays(scheme string) []contender {
+	action := `type="omfwd" protocol="tcp" TCP_Framing="octet-counted"`
+	if scheme == "relp" {
+		action = `type="omrelp" windowSize="4096"`
+	}
+	action += ` target="127.0.0.1" port="{next}" template="RSYSLOG_SyslogProtocol23Format"`
+	in := b.lazily(false)
+	relay := func(name string, role report.Role, s server) contender {
+		s.next = []string{filepath.Join(b.bin, "hshaserver"), "syslog", "-listen", scheme + ":127.0.0.1:{next}"}
+		return b.intake(name, role, s, in)
+	}
+	return []contender{
+		relay("hsha", report.Ours, b.hsha("", "[sink.out]\nforward = '"+scheme+":127.0.0.1:{next}'\n", "")),
+		relay("rsyslog imptcp, tuned", report.Peer, rsyslog("imptcp", true, action)),
+		relay("rsyslog imtcp, tuned", report.Peer, rsyslog("imtcp", true, action)),
+		relay("rsyslog imtcp", report.Peer, rsyslog("imtcp", false, action)),
+	}
+}
+
+// datagrams keeps each server's TCP listener, which shows that it has started.
+func (b *bench) datagrams() []contender {
+	in, ours := b.lazily(false), b.hsha("", toFile, "")
+	ours.command, ours.rate = append(ours.command, "-listen", "udp:127.0.0.1:{port}"), b.rate
+	imudp := func(tuned bool, settings string) server {
+		s := rsyslog("imtcp", tuned, rsyslogToFile)
+		s.rate = b.rate
+		s.config += `module(load="imudp" ` + settings + `)
+			input(type="imudp" address="127.0.0.1" port="{port}" rcvbufSize="4m")`
+		return s
+	}
+	return []contender{
+		b.intake("hsha", report.Ours, ours, in),
+		b.intake("rsyslog imudp, tuned", report.Peer, imudp(true, `batchSize="128" timeRequery="128"`), in),
+		b.intake("rsyslog imudp", report.Peer, imudp(false, ""), in),
 	}
 }
 

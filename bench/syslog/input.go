@@ -79,6 +79,26 @@ func sendOne(address string, stream []byte, answers io.Writer) error {
 	return errors.Join(err, <-written)
 }
 
+// sendDatagrams spins between them, since a sleep is too coarse to space them evenly.
+func (in input) sendDatagrams(address string, rate int) error {
+	conn, err := net.Dial("udp", address)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	due := time.Now()
+	for _, stream := range in {
+		for line := range bytes.Lines(stream) {
+			for due = due.Add(time.Second / time.Duration(rate)); time.Until(due) > 0; {
+			}
+			if _, err := conn.Write(line); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 type lineCount int
 
 func (c *lineCount) Write(p []byte) (int, error) {

@@ -24,8 +24,8 @@ var (
 
 // A bench is the settings of one run.
 type bench struct {
-	records, conns, rounds, hosts int
-	bin, only, postgres           string
+	records, conns, rounds, hosts, rate int
+	bin, only, postgres                 string
 }
 
 // A contender is one row of a table.
@@ -36,11 +36,13 @@ type contender struct {
 }
 
 func main() {
-	b := bench{hosts: 50}
-	workload := flag.String("w", "rsyslog", "the `workload`: rsyslog, files, sinks or queries")
+	var b bench
+	workload := flag.String("w", "rsyslog", "the `workload`: rsyslog, files, tcp, relp, udp, sinks or queries")
 	flag.IntVar(&b.records, "records", 1_000_000, "records in a trial")
 	flag.IntVar(&b.conns, "conns", 4, "connections that share them")
 	flag.IntVar(&b.rounds, "rounds", 5, "trials of each row")
+	flag.IntVar(&b.hosts, "hosts", 50, "hosts that the records name")
+	flag.IntVar(&b.rate, "rate", 100_000, "datagrams a second")
 	flag.StringVar(&b.only, "s", "", "run only the rows whose names contain this `text`")
 	flag.StringVar(&b.bin, "bin", "", "a `folder` that holds hshaserver and hshactl (default: build them)")
 	flag.StringVar(&b.postgres, "postgres", "", "also time this scratch database, a `URL`; rows are added to it")
@@ -52,8 +54,8 @@ func main() {
 }
 
 func (b *bench) run(workload string) error {
-	if b.conns < 1 || b.rounds < 1 || b.records < b.conns {
-		return errors.New("-conns and -rounds must be positive, and -records at least -conns")
+	if b.conns < 1 || b.rounds < 1 || b.hosts < 1 || b.rate < 1 || b.records < b.conns {
+		return errors.New("-conns, -rounds, -hosts and -rate must be positive, and -records at least -conns")
 	}
 	scratch, err := os.MkdirTemp("", "hsha-bench")
 	if err != nil {
@@ -73,6 +75,12 @@ func (b *bench) run(workload string) error {
 		return b.compare(workload, "TCP to a text file; each batch is written and none is synced.", intake, b.rivals(false))
 	case "files":
 		return b.compare(workload, "TCP to 200 text files, by host; none is synced.", intake, b.rivals(true))
+	case "tcp", "relp":
+		return b.compare(workload, "TCP, forwarded to another hshaserver, whose CPU time is not counted.", intake,
+			b.relays(workload))
+	case "udp":
+		about := fmt.Sprintf("UDP to a text file, evenly at %d datagrams a second.", b.rate)
+		return b.compare(workload, about, intake, b.datagrams())
 	case "sinks":
 		return b.compare(workload, "CPU time includes a command's, but not PostgreSQL's.", intake, b.sinks())
 	case "queries":
@@ -82,7 +90,7 @@ func (b *bench) run(workload string) error {
 		}
 		return b.compare(workload, "The whole run of hshactl logs.", []report.Metric{elapsed, printed}, queries)
 	}
-	return fmt.Errorf("unknown workload %q: want rsyslog, files, sinks or queries", workload)
+	return fmt.Errorf("unknown workload %q: want rsyslog, files, tcp, relp, udp, sinks or queries", workload)
 }
 
 // compare interleaves the contenders' trials and prints their table.

@@ -24,16 +24,21 @@ type server struct {
 	prints bool
 	// reader, if set, is a command that prints what was stored. Otherwise the lines are in files.
 	reader []string
+	// next, if set, is the command of a server that this one forwards to, and which prints the lines.
+	next []string
+	// rate, if set, is how many records a second are sent, by UDP.
+	rate int
 }
 
 // A trial is one run of a server, in a folder of its own.
 type trial struct {
 	server
-	address string
-	files   map[string]*os.File
-	lines   lineCount
-	expand  *strings.Replacer
-	log     bytes.Buffer
+	address  string
+	receiver *exec.Cmd
+	files    map[string]*os.File
+	lines    lineCount
+	expand   *strings.Replacer
+	log      bytes.Buffer
 }
 
 // measure counts the CPU time of the server's whole life, from its start to its exit.
@@ -45,6 +50,9 @@ func (s server) measure(in input, records int) (report.Figures, error) {
 	defer func() { _ = os.RemoveAll(dir) }()
 	t := trial{server: s, files: map[string]*os.File{}}
 	cmd, err := t.start(dir)
+	if t.receiver != nil {
+		defer func() { _, _ = t.receiver.Process.Kill(), t.receiver.Wait() }()
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -81,11 +89,17 @@ func (t *trial) start(dir string) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
+	other, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	_, next, _ := net.SplitHostPort(other.Addr().String())
 	t.address = listener.Addr().String()
 	_, port, _ := net.SplitHostPort(t.address)
-	t.expand = strings.NewReplacer("{dir}", dir, "{port}", port, "{out}", filepath.Join(dir, "out"))
+	t.expand = strings.NewReplacer("{dir}", dir, "{port}", port, "{next}", next, "{out}", filepath.Join(dir, "out"))
 	config := []byte(t.expand.Replace(t.config) + "\n")
-	if err := errors.Join(listener.Close(), os.WriteFile(filepath.Join(dir, "config"), config, 0o600)); err != nil {
+	err = errors.Join(listener.Close(), other.Close(), os.WriteFile(filepath.Join(dir, "config"), config, 0o600))
+	if err != nil {
 		return nil, err
 	}
 	screen, err := os.Create(t.expand.Replace("{out}"))
@@ -93,13 +107,34 @@ func (t *trial) start(dir string) (*exec.Cmd, error) {
 		return nil, err
 	}
 	defer func() { _ = screen.Close() }()
-	argv := t.expandAll(t.command)
-	cmd := exec.Command(argv[0], argv[1:]...)
-	cmd.Stderr, cmd.SysProcAttr = &t.log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if t.next != nil {
+		receiver := t.commandOf(t.next)
+		receiver.Stdout = screen
+		if err := receiver.Start(); err != nil {
+			return nil, err
+		}
+		t.receiver = receiver
+		if err := awaitListening(other.Addr().String()); err != nil {
+			return nil, err
+		}
+	}
+	cmd := t.commandOf(t.command)
+	cmd.Stderr = &t.log
 	if t.prints {
 		cmd.Stdout = screen
 	}
 	return cmd, cmd.Start()
+}
+
+func (t *trial) commandOf(words []string) *exec.Cmd {
+	argv := t.expandAll(words)
+	cmd := exec.Command(argv[0], argv[1:]...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	return cmd
+}
+
+func awaitListening(address string) error {
+	return poll(10*time.Second, func() error { return sendOne(address, nil, io.Discard) })
 }
 
 func (t *trial) expandAll(words []string) (expanded []string) {
@@ -111,15 +146,19 @@ func (t *trial) expandAll(words []string) (expanded []string) {
 
 // load sends the input, and returns how long it took until all was stored.
 func (t *trial) load(in input, records int) (time.Duration, error) {
-	if err := poll(10*time.Second, func() error { return sendOne(t.address, nil, io.Discard) }); err != nil {
+	if err := awaitListening(t.address); err != nil {
 		return 0, err
 	}
 	before, err := t.inDatabase()
 	if err != nil {
 		return 0, err
 	}
-	began := time.Now()
-	answers, err := in.send(t.address)
+	began, answers := time.Now(), 0
+	if t.rate > 0 {
+		err = in.sendDatagrams(t.address, t.rate)
+	} else {
+		answers, err = in.send(t.address)
+	}
 	if err != nil {
 		return 0, err
 	}
@@ -133,7 +172,7 @@ func (t *trial) load(in input, records int) (time.Duration, error) {
 	}
 	// The files' own times say when their last lines were written, however long counting them takes.
 	ended := time.Now()
-	err = poll(time.Minute, func() error {
+	err = poll(20*time.Second, func() error {
 		lines, written, err := t.inFiles()
 		if written.After(ended) {
 			ended = written
