@@ -15,8 +15,7 @@ func (s *Session) next(now Time, limit int) Kind {
 	w := s.work
 	sched := &w.schedule
 	hasRoom := sched.hasRoom(min(limit, s.env.Parallel))
-	onlyParked := len(sched.running) == 1 && w.deferrals.handlerParked()
-	if w.deferrals.failed.Len() > 0 && (hasRoom || onlyParked || s.env.Parallel > 1) {
+	if w.deferrals.failed.Len() > 0 && (hasRoom || s.env.Parallel > 1 || w.handlerStandsAside()) {
 		return lateFailure
 	}
 	if !hasRoom {
@@ -38,6 +37,13 @@ func (s *Session) next(now Time, limit int) Kind {
 		return 0
 	}
 	return Requests
+}
+
+// handlerStandsAside reports whether the one running job may be waiting for an earlier reply: to write behind it, or
+// as a hijacker, for a peer that wants it first.
+func (w *work) handlerStandsAside() bool {
+	running := w.schedule.running
+	return len(running) == 1 && running[0].Kind == Requests && (w.input.raw || w.deferrals.handlerParked())
 }
 
 // outputRoom is how much more of replies the session may ask for.

@@ -94,21 +94,23 @@ func (d *Deferred) Hijack(post func(Event)) bool {
 }
 
 func (s *Session) hijack(d *Deferred, now Time) {
+	d.place.raw = true
 	s.streamed(d, now)
 	in, out, body := &s.work.input, &s.work.output, d.body.Load()
 	if in.body == body {
 		in.body = nil // its rest is no obstacle
 	}
 	if s.Suspend(false); s.phase > Finishing {
-		if s.work.ending.cause == nil && in.eof && !in.cut {
+		if s.work.ending.cause == nil && in.eof && !in.cut && !out.sealed { // an earlier reply's close drops input
 			body.end(io.EOF)
 		}
 		body.end(s.work.ending.cause)
 		return
 	}
 	// A push would land in the hijacker's stream, or wait behind it for good.
-	d.place.raw, out.sealed, out.final = true, true, true
+	out.sealed, out.final = true, true
 	out.discardAfter(&d.place, func(p *place) bool { return p.pushes })
+	out.putLast(&d.place)
 	in.body, in.raw, in.pivot, in.seen, s.withExtras().decoder = body, true, noPivot, 0, rawBody{}
 }
 

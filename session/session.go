@@ -127,12 +127,13 @@ func (s *Session) Open(now Time) {
 		if s.work.ending.stopping() {
 			s.work.schedule.hooks |= s.env.Hooks & DrainHook
 		}
-		s.reviewInput(false, now) // half a record may have come with the end of the handshake
 	}
 	if s.env.Hooks&OpenHook != 0 {
 		w := s.busy()
 		w.schedule.hooks |= OpenHook
 		w.input.pivot, w.input.undecoded = mayPivot, true // the hook may change the protocol
+	} else if s.work != nil {
+		s.reviewInput(false, now) // half a record may have come with the end of the handshake
 	}
 }
 

@@ -134,7 +134,7 @@ func (c *simConn) checkHandOut(job *Job) {
 	case job.Repeat:
 		c.w.seen["late failure"]++
 		for _, other := range c.running {
-			parked := other.reply != nil && other.reply.writing
+			parked := other.reply != nil && other.reply.writing || c.wasHijacked && other.Kind == Requests
 			must(c.env.Parallel > 1 || parked || job.Verdict != nil, "OnError runs beside a handler")
 		}
 	case len(job.Requests) > 0:
@@ -209,7 +209,7 @@ func (c *simConn) checkNoneWaits() {
 		return
 	}
 	for p := head.next; p != nil; p = p.next {
-		must(p.pushes || !p.finished || len(p.chunks) == 0, "a finished reply waits for another")
+		must(p.pushes || p.raw || !p.finished || len(p.chunks) == 0, "a finished reply waits for another")
 	}
 }
 
@@ -293,8 +293,12 @@ func (c *simConn) checkEnd() {
 }
 
 func (c *simConn) checkUnordered(owed []int) (unanswered []int, pushes int) {
-	chunks, answered, latest := map[int]int{}, map[int]bool{}, 0
+	chunks, answered, latest, raw := map[int]int{}, map[int]bool{}, 0, false
 	for _, record := range c.transcript.records {
+		if number := record.number; record.kind <= chunk && number > 0 {
+			must(!raw || c.requests[number].change == hijacks, "reply %d came inside a hijacker's output", number)
+			raw = raw || c.requests[number].change == hijacks && c.work.input.raw // unless it was too late
+		}
 		switch number := record.number; record.kind {
 		case pushed:
 			must(number == pushes, "push %d came in place of %d", number, pushes)

@@ -63,8 +63,10 @@ func (c *simConn) checkPatience(before Phase, kernel Queues) {
 	}
 	if !c.driver.sending || c.driver.lent != nil || c.deaf || c.Phase() == Closed || k.acked != c.blockedAt {
 		c.blockedAt, c.blocks = k.acked, 0
-	} else if c.blocks++; c.blocks <= 3 { // the first samples may be late, which is not the peer's fault
-		c.blockedSince = now
+	} else if c.blocks < 3 { // the first samples may be late, which is not the peer's fault
+		if now-c.blockedSince >= samplePeriod(c.env.WriteTimeout) {
+			c.blocks, c.blockedSince = c.blocks+1, now
+		}
 	} else {
 		must((now-c.blockedSince)/2 < c.env.WriteTimeout, "output has been blocked for %v", now-c.blockedSince)
 	}

@@ -352,7 +352,8 @@ func (c *simConn) endHandshake(err error) bool {
 		c.EndInput(err)
 		return true
 	}
-	if c.layer.shaking, c.listenedAt = false, c.w.now; c.Phase() == Opening {
+	c.listenedAt, c.readSinceStop = c.w.now, c.stopped
+	if c.layer.shaking = false; c.Phase() == Opening {
 		c.open()
 	}
 	if c.passRecords(); c.layer.ended {

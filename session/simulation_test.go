@@ -357,6 +357,7 @@ func (w *world) wait() {
 		reason = reason || r.holding() || r.keeper.Waiting() && w.now < w.sweptBy()
 		for _, c := range r.conns {
 			reason = reason || c.Phase() == Lingering || w.now < c.delayedUntil || c.hasForgotten() ||
+				c.work != nil && c.work.reading.lookedAt != 0 ||
 				c.stopped && c.Phase() <= Open && !c.socket.finSent && w.now < c.stoppedAt+longestStop
 		}
 	}
