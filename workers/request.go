@@ -104,5 +104,6 @@ func (c *Conn) SendTag(message []byte, tag codec.Tag) error {
 	if framed == nil {
 		return err
 	}
+	defer c.halt() // as for Send
 	return c.SendBuffer(framed, c.pushLimit())
 }

@@ -56,7 +56,8 @@ func (s *scratch) plaintext() []byte {
 
 func newReactor(e *Engine, number int) (*reactor, error) {
 	r := &reactor{engine: e, number: number, scratch: scratch{pieces: make([][]byte, 0, socket.MaxPieces)}}
-	streams, poller, err := driver.Open(driver.Config{Name: e.config.Poller, Budget: e.budget, Reactors: e.config.Reactors})
+	config := driver.Config{Name: e.config.Poller, Budget: e.budget, Reactors: e.config.Reactors}
+	streams, poller, err := driver.Open(config)
 	if err != nil {
 		return nil, err
 	}
