@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -37,6 +38,7 @@ type Client struct {
 	attempts int
 	room     *semaphore.Weighted // for the unanswered requests of batches
 	progress atomic.Uint64       // changes when replies come
+	sending  sync.Mutex          // has pages take turns, where they would fight over the link for each request
 	open     context.Context
 	close    context.CancelFunc
 }

@@ -252,7 +252,7 @@ func (l *Link) newCall() (c *call) {
 }
 
 func (l *Link) recycle(c *call) {
-	const mostFree = 4096
+	const mostFree = 16384
 	l.tags.release(c)
 	if *c = (call{}); len(l.free) < mostFree {
 		l.free = append(l.free, c)
