@@ -11,6 +11,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/hsha-go/hsha/internal/certs/certstest"
 )
 
 const anyWebSocket = "ws:127.0.0.1:0"
@@ -107,6 +109,22 @@ func TestChatsPageSharesRoomsWithNC(t *testing.T) {
 	eventually(t, "the page is back under its name", func() bool {
 		return strings.Contains(exchange(t, s.addr, "/join tea\n/who\n"), "bob")
 	})
+	s.stop()
+}
+
+// The page comes by HTTP/2, and its socket by HTTP/1.1.
+func TestChatsPageWorksOverTLS(t *testing.T) {
+	identity := certstest.NewAuthority(t, "authority").Issue(t, "server")
+	s := startServer(t, "chat", "-listen", anyWebSocket, "-tls-cert", identity.CertFile, "-tls-key", identity.KeyFile)
+	b := startBrowser(t)
+	b.call("Security.setIgnoreCertificateErrors", object{"ignore": true}, nil)
+	b.open("https://" + s.listening("ws") + "/")
+	b.await("performance.getEntriesByType('navigation')[0].nextHopProtocol == 'h2' && room.textContent == '#lobby'")
+	b.enter("/nick ann")
+	b.enter("/who")
+	b.awaitLine("* in #lobby: ann")
+	b.enter("/quit")
+	b.awaitLine("* you have left; press Send to come back")
 	s.stop()
 }
 
