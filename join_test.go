@@ -215,3 +215,51 @@ func TestAStopNeverMakesACutTunnelLookWhole(t *testing.T) {
 		far.expectCut()
 	})
 }
+
+func TestAJoinedConnectionsOnCloseIsAHookLikeAnyOther(t *testing.T) {
+	f := newFixture(t, model{})
+	b := f.newBackEnd()
+	outbound := &hsha.Server{Host: f.Server}
+	f.OnOpen = func(ctx context.Context, c *hsha.Conn) error {
+		other, err := outbound.Dial(ctx, b.address)
+		if err == nil {
+			hsha.Join(c, other)
+		}
+		return err
+	}
+	f.OnClose = func(*hsha.Conn, error) {
+		f.waiting.Add(1)
+		<-f.gate
+		panic("in OnClose")
+	}
+	f.start()
+	near, far := f.dial(), b.accept()
+	near.send("joined\n")
+	far.expect("joined")
+	near.close()
+	far.close()
+	f.awaitWaiting(1)
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	if f.Shutdown(ctx) == nil {
+		t.Error("Shutdown succeeded while OnClose was running")
+	}
+	f.openGate()
+	check(t, f.stop())
+	if got := f.Stats().Panics; got != 1 {
+		t.Errorf("%d panics were counted, want 1", got)
+	}
+}
+
+func TestAnInlineHandlerCannotDial(t *testing.T) {
+	f := newFixture(t, model{inline: true})
+	b := f.newBackEnd()
+	f.Handler = func(ctx context.Context, _ *hsha.Conn, _, _ []byte) ([]byte, error) {
+		_, err := (&hsha.Server{Host: f.Server}).Dial(ctx, b.address)
+		return nil, err
+	}
+	f.Limits.RequestTimeout = 2 * time.Second
+	f.answerErrors()
+	f.start()
+	f.dial().ask("dial", "error: hsha: an inline handler cannot stream or wait: do so from another goroutine")
+}

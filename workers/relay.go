@@ -56,11 +56,27 @@ func Relay(last session.Config) Protocol {
 		if cause != nil || !self.ended { // a stream that was cut must not look whole
 			self.conn.Abort(session.ErrPartnerFailed)
 		}
-		if self.onClose != nil {
-			go self.onClose(c, cause) // it may block
+		switch {
+		case self.onClose == nil:
+		case last.Inline:
+			self.onClose(c, cause)
+		default:
+			c.runAside(func() { self.onClose(c, cause) })
 		}
 	}
 	return p
+}
+
+// runAside runs a hook that may block, for a connection whose jobs run on the reactor. A stop waits for it.
+func (c *Conn) runAside(hook func()) {
+	c.endpoint.Load().Pool.tasks.Go(func() {
+		defer func() {
+			if value := recover(); value != nil {
+				c.report(session.NewPanicError(value), true)
+			}
+		}()
+		hook()
+	})
 }
 
 func relay(ctx context.Context, c *Conn, _, _ []byte) ([]byte, error) {
