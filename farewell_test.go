@@ -67,3 +67,13 @@ func TestAFrameMayHoldRequestsAndShedItsPadding(t *testing.T) {
 		c.expect("abc", "d")
 	})
 }
+
+func TestADatagramsSenderGetsNoFarewell(t *testing.T) {
+	f := newFixture(t, model{})
+	f.OnFarewell = func(*hsha.Conn, error) []byte {
+		t.Error("OnFarewell ran")
+		return []byte("farewell\n")
+	}
+	f.dialPackets().askPacket("a", "a")
+	check(t, f.stop())
+}

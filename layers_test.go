@@ -258,3 +258,21 @@ func TestDatagramsPastTheLimitAreCounted(t *testing.T) {
 		t.Errorf("%d were handled and %d dropped, of %d", stats.Requests, stats.DroppedPackets, sent)
 	}
 }
+
+// dialPackets serves a UDP socket, and returns a sender.
+func (f *fixture) dialPackets() *client {
+	socket, err := net.ListenPacket("udp", "127.0.0.1:0")
+	check(f.t, err)
+	f.serve(func() error { return f.ServePacket(socket) }, socket)
+	f.network, f.address = "udp", socket.LocalAddr().String()
+	return f.dialPlain()
+}
+
+func (c *client) askPacket(request, want string) {
+	c.t.Helper()
+	c.send(request)
+	got := make([]byte, 1000)
+	if n, err := c.Read(got); string(got[:n]) != want || err != nil {
+		c.t.Fatalf("got %q and error %v, want %q", got[:n], err, want)
+	}
+}

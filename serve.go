@@ -45,9 +45,9 @@ func (s *Server) Serve(listener net.Listener) error {
 }
 
 // ServePacket answers the datagrams of a UDP or unixgram socket, and otherwise behaves as [Server.Serve]. Each is one
-// request and each reply one datagram; the codec and the open, drain and close hooks are not used. One sender's
-// datagrams share a [Conn] and are handled in order, and a failure costs only its own. Those that arrive past a
-// limit are dropped and counted, except that a unix socket makes its senders wait. Unix senders with no address count
+// request and each reply one datagram; the codec and the open, drain, farewell and close hooks are not used. One
+// sender's datagrams share a [Conn] and are handled in order, and a failure costs only its own. Those that arrive past
+// a limit are dropped and counted, except that a unix socket makes its senders wait. Unix senders with no address count
 // as one, and can get no reply. With [Server.OneWay], UDP datagrams may gather for a millisecond before they are read.
 func (s *Server) ServePacket(conn net.PacketConn) error {
 	if err := s.AddPacket(conn); err != nil {

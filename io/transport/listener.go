@@ -114,7 +114,8 @@ func (d *door) choose(peer netip.AddrPort) *reactor {
 // ListenPackets is Listen for a datagram socket. Each sender gets a connection, which lasts for a silent second.
 func (e *Engine) ListenPackets(stream *Protocol, original net.PacketConn) error {
 	p := &Protocol{Protocol: stream.Protocol, BaseContext: stream.BaseContext}
-	p.Codec, p.Datagrams, p.Hooks, p.IdleTimeout = driver.PacketCodec(), true, 0, time.Second
+	p.Codec, p.Datagrams, p.IdleTimeout = driver.PacketCodec(), true, time.Second
+	p.Hooks, p.Farewell = 0, false
 	// One failed datagram must not cost those behind it, which have nothing to do with it.
 	p.OnError = func(c *workers.Conn, err error, request, reply []byte) ([]byte, bool) {
 		if stream.OnError == nil {
