@@ -285,3 +285,24 @@ func TestCancelAtEOFEndsTheContextAtAHalfClose(t *testing.T) {
 		c.expect("context canceled")
 	})
 }
+
+func TestAShutdownReportsWhatAnotherCallForced(t *testing.T) {
+	expired, cancel := context.WithCancel(t.Context())
+	cancel()
+	for _, force := range []func(*fixture){
+		func(f *fixture) { _ = f.Close() },
+		func(f *fixture) { _ = f.Shutdown(expired) },
+	} {
+		onEveryPool(t, func(t *testing.T, f *fixture) {
+			f.start()
+			f.dial().send("await-context\n")
+			f.awaitWaiting(1)
+			stopped := f.stopInBackground()
+			f.awaitState("draining", 1)
+			force(f)
+			if err := receive(t, stopped); err == nil || !strings.Contains(err.Error(), "1 unanswered requests") {
+				t.Errorf("Shutdown returned %v", err)
+			}
+		})
+	}
+}

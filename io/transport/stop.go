@@ -32,10 +32,17 @@ type stopper struct {
 	mu      sync.Mutex
 	hooks   []func()
 	failure error
-	// These are what the stop has lost and not yet reported.
+	// callers counts the calls of Shutdown and Close under way. Each hears of the losses, and the last clears them.
+	callers int
+	losses
+}
+
+// losses is what a stop has dropped.
+type losses struct {
 	cutOff  []string
 	gaveUp  int
 	whyLast error
+	forced  census
 }
 
 // reactorStop is one reactor's part in it.
@@ -50,14 +57,19 @@ func (e *Engine) Shutdown(ctx context.Context) error {
 	if deadline, ok := ctx.Deadline(); ok {
 		readFor = time.Until(deadline) / 4 * 3
 	}
+	e.stop.enter()
 	e.beginStop(readFor)
+	var err error
 	select {
 	case <-e.stop.done:
-		return e.stop.takeLosses()
 	case <-ctx.Done():
-		err := e.forceAndExplain(ctx.Err())
-		return errors.Join(err, e.stop.takeLosses())
+		err = e.forceAndExplain(ctx.Err())
 	}
+	lost := e.stop.leave()
+	if err == nil { // another call may have forced the stop
+		err = lost.forced.asError(session.ErrServerClosed)
+	}
+	return errors.Join(err, lost.byPace())
 }
 
 func (e *Engine) forceAndExplain(cause error) error {
@@ -71,23 +83,25 @@ func (e *Engine) forceAndExplain(cause error) error {
 	case err != nil:
 		return fmt.Errorf("forced stop: a reactor is blocked: %w", cause)
 	case dropped.conns > 0:
-		return fmt.Errorf("forced stop dropped %d unanswered requests and %d bytes of replies on %d connections: %w",
-			dropped.requests, dropped.unsent+dropped.undelivered, dropped.conns, cause)
+		return dropped.asError(cause)
 	}
 	select {
 	case <-e.stop.done:
 		return nil
 	case <-time.After(lastMoment):
-		left, _ := e.onEach((*reactor).census)
-		return fmt.Errorf("forced stop left %d hooks unfinished: %w", left.hooks, cause)
+		if left, _ := e.onEach((*reactor).census); left.hooks > 0 {
+			return fmt.Errorf("forced stop left %d hooks unfinished: %w", left.hooks, cause)
+		}
+		return fmt.Errorf("forced stop left hooks or callbacks unfinished: %w", cause)
 	}
 }
 
 // Close closes everything now. The reactors stay until the last handler has returned and OnClose has run.
 func (e *Engine) Close() {
+	e.stop.enter()
+	defer e.stop.leave()
 	e.beginStop(0)
 	_, _ = e.onEach((*reactor).force) // nothing more can be done about a blocked reactor
-	_ = e.stop.takeLosses()
 	e.log.flush()
 }
 
@@ -139,6 +153,15 @@ func (c *census) add(o census) {
 		c.hooks + o.hooks}
 }
 
+// asError is nil if the census, taken as the stop was forced, is empty.
+func (c *census) asError(cause error) error {
+	if c.conns == 0 {
+		return nil
+	}
+	return fmt.Errorf("forced stop dropped %d unanswered requests and %d bytes of replies on %d connections: %w",
+		c.requests, c.unsent+c.undelivered, c.conns, cause)
+}
+
 // onEach sums the results of f on every reactor, once the stop has reached it.
 func (e *Engine) onEach(f func(*reactor) census) (total census, err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), forcePatience)
@@ -177,18 +200,38 @@ func (s *stopper) noteClose(c *workers.Conn, ending session.Ending) {
 	}
 }
 
-func (s *stopper) takeLosses() (err error) {
-	const mostNamed = 10
+func (s *stopper) noteForced(dropped census) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(s.cutOff) > 0 {
+	s.forced.add(dropped)
+}
+
+func (s *stopper) enter() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.callers++
+}
+
+func (s *stopper) leave() losses {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	lost := s.losses
+	if s.callers--; s.callers == 0 {
+		s.losses = losses{}
+	}
+	return lost
+}
+
+// byPace reports what was lost because peers were too fast or too slow.
+func (l *losses) byPace() (err error) {
+	const mostNamed = 10
+	if len(l.cutOff) > 0 {
 		err = fmt.Errorf("the stop cut off %d senders that were ahead of the server, and lost what they had queued: %s",
-			len(s.cutOff), strings.Join(s.cutOff[:min(len(s.cutOff), mostNamed)], ", "))
+			len(l.cutOff), strings.Join(l.cutOff[:min(len(l.cutOff), mostNamed)], ", "))
 	}
-	if s.gaveUp > 0 {
-		err = errors.Join(err, fmt.Errorf("the stop dropped what %d connections were owed: %w", s.gaveUp, s.whyLast))
+	if l.gaveUp > 0 {
+		err = errors.Join(err, fmt.Errorf("the stop dropped what %d connections were owed: %w", l.gaveUp, l.whyLast))
 	}
-	s.cutOff, s.gaveUp = nil, 0
 	return err
 }
 
@@ -234,6 +277,9 @@ func (r *reactor) census() (total census) {
 
 func (r *reactor) force() census {
 	dropped := r.census()
+	if !r.stop.forced {
+		r.engine.stop.noteForced(dropped)
+	}
 	for c := range r.conns.all() {
 		if !c.released && c.endpoint.OneWay {
 			load := c.session.Load()
