@@ -281,3 +281,25 @@ func TestAFailedDeferredReplyDoesNotWaitForTheStreamBehindIt(t *testing.T) {
 		})
 	}
 }
+
+func TestAKeptContextStillTimesOutAfterASwitch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var all []<-chan time.Duration
+		untimed := &hsha.Server{Handler: echo, Limits: hsha.Limits{RequestTimeout: hsha.Off}}
+		h, c := script{
+			"keep": func(ctx context.Context) ([]byte, error) {
+				all = append(all, timeEnd(ctx.Done()))
+				return nil, nil
+			},
+			"switch": func(ctx context.Context) ([]byte, error) { return nil, hsha.Switch(ctx, untimed) },
+		}.play(t)
+		for _, request := range []string{"keep\n", "keep\n", "switch\n"} {
+			c.Send(request)
+			h.Advance(5 * time.Second)
+		}
+		h.Advance(time.Minute)
+		for _, took := range all {
+			expectEndAfter(t, took, requestTimeout)
+		}
+	})
+}

@@ -10,8 +10,12 @@ import (
 	"github.com/hsha-go/hsha/wake"
 )
 
-// timeoutSlack is the part of the timeout by which a context may end late, so that one timer serves many.
-const timeoutSlack = 32
+const (
+	// timeoutSlack is the part of the timeout by which a context may end late, so that one timer serves many.
+	timeoutSlack = 32
+	// mostSlack matters after a change of protocol, when the timeout may be far longer than an earlier request's.
+	mostSlack = time.Second
+)
 
 // A watchlist ends the contexts of one connection that something waits on.
 //
@@ -247,7 +251,7 @@ func (w *watchlist) sweep() {
 		next = min(next, w.ring(a))
 	}
 	if w.timerDue = session.Never; next != session.Never {
-		w.sweepBy(max(next, now+w.conn.endpoint.Load().RequestTimeout/timeoutSlack))
+		w.sweepBy(max(next, now+min(w.conn.endpoint.Load().RequestTimeout/timeoutSlack, mostSlack)))
 	} else if w.timer != nil {
 		w.timer.Stop()
 	}
