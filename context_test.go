@@ -303,3 +303,20 @@ func TestAKeptContextStillTimesOutAfterASwitch(t *testing.T) {
 		}
 	})
 }
+
+func TestASwitchLeavesEarlierContextsTheirValues(t *testing.T) {
+	f := newFixture(t, model{})
+	f.BaseContext = context.WithValue(context.Background(), userKey{}, "base")
+	changeAt(f, "switch", func(ctx context.Context, _ *hsha.Conn) error {
+		return hsha.Switch(ctx, &hsha.Server{
+			BaseContext: ctx,
+			Handler: func(ctx context.Context, _ *hsha.Conn, _, reply []byte) ([]byte, error) {
+				return fmt.Append(reply, ctx.Value(userKey{})), nil
+			},
+		})
+	})
+	f.start()
+	c := f.dial()
+	c.ask("switch", "changing")
+	c.ask("value", "base")
+}

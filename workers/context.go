@@ -31,8 +31,9 @@ type origin struct {
 	conn   *Conn
 	runner *runner // nil outside a request
 	due    session.Time
-	// layered is as of the start, since the connection's later values may come from this very context.
-	layered *Layered
+	// These are as of the start, since the connection's later values may come from this very context.
+	layered  *Layered
+	endpoint *Endpoint
 }
 
 // A requestContext is one request's context, and its identity.
@@ -55,7 +56,8 @@ type requestState struct {
 
 // Context returns a context that ends only with the connection.
 func (c *Conn) Context() context.Context {
-	return &requestContext{origin: &origin{conn: c, due: session.Never, layered: c.layered.Load()}}
+	from := &origin{conn: c, due: session.Never, layered: c.layered.Load(), endpoint: c.endpoint.Load()}
+	return &requestContext{origin: from}
 }
 
 func (c *requestContext) used() *requestState {
@@ -99,7 +101,7 @@ func (c *requestContext) Value(key any) any {
 			return value
 		}
 	}
-	return c.conn.endpoint.Load().Values.Value(key)
+	return c.endpoint.Values.Value(key)
 }
 
 // Deadline reports none, since streaming moves it. A derived context would rely on the first answer.

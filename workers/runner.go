@@ -72,7 +72,7 @@ func (r *runner) run(task Task) {
 	}
 	from := r.origins.cut()
 	*from = origin{conn: r.conn, runner: r, due: session.Later(now, r.protocol.RequestTimeout)}
-	from.layered, r.firstSerial = r.conn.layered.Load(), r.serial+1
+	from.layered, from.endpoint, r.firstSerial = r.conn.layered.Load(), r.conn.endpoint.Load(), r.serial+1
 	if job.Observer != nil {
 		job.Observer(nil, job.Err)
 	}
