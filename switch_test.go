@@ -10,7 +10,10 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
+	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -287,4 +290,85 @@ func TestTheStrictAndHeaderCodecs(t *testing.T) {
 			expectReceived(t, c, each.want)
 		})
 	}
+}
+
+func TestOneRequestMayBothStartTLSAndSwitch(t *testing.T) {
+	for _, tlsFirst := range []bool{true, false} {
+		onEveryModel(t, func(t *testing.T, f *fixture) {
+			server, client := tlsConfigs(t)
+			f.TLS, f.clientTLS = nil, nil
+			next := &hsha.Server{
+				Handler: func(_ context.Context, c *hsha.Conn, _, reply []byte) ([]byte, error) {
+					return fmt.Append(reply, "secure: ", c.TLS() != nil), nil
+				},
+				OnOpen: func(_ context.Context, c *hsha.Conn) error { return c.Send([]byte("open")) },
+			}
+			changeAt(f, "both", func(ctx context.Context, _ *hsha.Conn) error {
+				if tlsFirst {
+					return errors.Join(hsha.StartTLS(ctx, server), hsha.Switch(ctx, next))
+				}
+				return errors.Join(hsha.Switch(ctx, next), hsha.StartTLS(ctx, server))
+			})
+			f.start()
+			c := f.dial()
+			c.ask("both\ninjected", "changing")
+			f.clientTLS = client
+			f.secure(c).expect("open")
+			c.ask("secret", "secure: true")
+		})
+	}
+}
+
+func TestServersMadeForOneConnectionAreForgotten(t *testing.T) {
+	const count = 200
+	f := newFixture(t, model{})
+	b := f.newBackEnd()
+	var forgotten atomic.Int64
+	newServer := func() *hsha.Server {
+		s := &hsha.Server{Host: f.Server, OnClose: func(*hsha.Conn, error) {}}
+		runtime.AddCleanup(s, func(int) { forgotten.Add(1) }, 0)
+		return s
+	}
+	changeAt(f, "switch", func(ctx context.Context, _ *hsha.Conn) error {
+		next := newServer()
+		next.Handler = f.handle
+		next.OnOpen = func(ctx context.Context, c *hsha.Conn) error {
+			other, err := newServer().Dial(ctx, b.address)
+			if err == nil {
+				hsha.Join(c, other)
+			}
+			return err
+		}
+		return hsha.Switch(ctx, next)
+	})
+	f.start()
+	for range count {
+		near := f.dial()
+		near.ask("switch", "changing")
+		far := b.accept()
+		far.send("joined\n")
+		near.expect("joined")
+		near.close()
+		far.close()
+	}
+	f.awaitConns(0)
+	eventually(t, "most servers are collected", func() bool { runtime.GC(); return forgotten.Load() > count })
+}
+
+func TestADatagramsSenderCannotBeJoined(t *testing.T) {
+	f := newFixture(t, model{})
+	b := f.newBackEnd()
+	outbound := &hsha.Server{Host: f.Server}
+	f.Handler = func(ctx context.Context, c *hsha.Conn, _, _ []byte) ([]byte, error) {
+		other, err := outbound.Dial(ctx, b.address)
+		if err == nil {
+			hsha.Join(c, other)
+			b.accept().send("not a datagram\n")
+		}
+		return nil, err
+	}
+	f.OnError = func(_ *hsha.Conn, err error, _, reply []byte) ([]byte, bool) {
+		return strconv.AppendBool(reply, strings.Contains(err.Error(), "cannot be joined")), true
+	}
+	f.dialPackets().askPacket("join", "true")
 }

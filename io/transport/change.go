@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -10,7 +11,7 @@ import (
 	"github.com/hsha-go/hsha/workers"
 )
 
-// A change is what a connection becomes at a request's boundary: one of the two is set.
+// A change is what a connection becomes at a request's boundary. Either may be nil.
 type change struct {
 	protocol *Protocol
 	tls      *tls.Config
@@ -19,8 +20,8 @@ type change struct {
 // changes is a reactor's connections that are changing, and what it has made for those that have.
 type changes struct {
 	pending   map[*conn]change
-	endpoints map[[2]*Protocol]*endpoint // only a cache
-	relays    map[*Protocol]*Protocol
+	endpoints cache[[2]*Protocol, endpoint]
+	relays    cache[*Protocol, Protocol]
 }
 
 // Switch has another protocol serve the connection of the running handler that ctx belongs to.
@@ -44,6 +45,9 @@ func changeAt(ctx context.Context, to change) error {
 
 // Join has each of two connections relay its input to the other.
 func Join(a, b *workers.Conn) {
+	if a.Endpoint().Datagrams || b.Endpoint().Datagrams {
+		panic("hsha: the sender of a datagram cannot be joined")
+	}
 	a.Pair(b)
 	b.Pair(a)
 	for _, pair := range [...][2]*workers.Conn{{a, b}, {b, a}} {
@@ -64,10 +68,7 @@ func Join(a, b *workers.Conn) {
 
 func (cs *changes) relayAfter(last *Protocol) *Protocol {
 	if cs.relays[last] == nil {
-		if cs.relays == nil {
-			cs.relays = map[*Protocol]*Protocol{}
-		}
-		cs.relays[last] = &Protocol{Protocol: workers.Relay(last.Config), BaseContext: last.BaseContext}
+		cs.relays.put(last, &Protocol{Protocol: workers.Relay(last.Config), BaseContext: last.BaseContext})
 	}
 	return cs.relays[last]
 }
@@ -77,7 +78,8 @@ func (c *conn) change(to change) {
 	if cs.pending == nil {
 		cs.pending = map[*conn]change{}
 	}
-	cs.pending[c], c.in = to, c.in|inChanges
+	asked := cs.pending[c] // by the same request
+	cs.pending[c], c.in = change{cmp.Or(to.protocol, asked.protocol), cmp.Or(to.tls, asked.tls)}, c.in|inChanges
 	c.unsettle()
 	c.session.Suspend(to.tls != nil)
 }
@@ -90,29 +92,34 @@ func (c *conn) changeWhenDue() {
 		return
 	}
 	delete(cs.pending, c)
-	switch c.in &^= inChanges; {
-	case !due && to.protocol != nil && to.protocol.HalfOpen:
-		c.handle.Unpair()
-	case !due:
-	case to.tls != nil:
-		c.startTLS(to.tls)
-	default:
+	if c.in &^= inChanges; !due {
+		if to.protocol != nil && to.protocol.HalfOpen {
+			c.handle.Unpair()
+		}
+		return
+	}
+	if to.protocol != nil && to.protocol != c.endpoint.protocol {
 		c.endpoint = cs.endpointAfter(c.endpoint, to.protocol)
 		c.handle.SetEndpoint(&c.endpoint.Endpoint)
+	}
+	if to.tls != nil {
+		c.startTLS(to.tls)
+	} else {
 		c.session.Switch(c.endpoint.env, false)
 	}
 }
 
 func (cs *changes) endpointAfter(old *endpoint, p *Protocol) *endpoint {
+	if old.dial != nil { // it has its endpoint to itself
+		e := old.reactor.newEndpoint(p, old.Local)
+		e.dial = old.dial
+		return e
+	}
 	key := [2]*Protocol{old.protocol, p}
 	if e := cs.endpoints[key]; e != nil && e.Local == old.Local {
 		return e
 	}
-	if cs.endpoints == nil {
-		cs.endpoints = map[[2]*Protocol]*endpoint{}
-	}
-	cs.endpoints[key] = old.reactor.newEndpoint(p, old.Local)
-	return cs.endpoints[key]
+	return cs.endpoints.put(key, old.reactor.newEndpoint(p, old.Local))
 }
 
 // startTLS comes once the last plain reply is written. What has arrived since its request goes to the handshake.

@@ -283,9 +283,6 @@ func (c *conn) forget() {
 	if c.endpoint.Duplex && !c.endpoint.HalfOpen {
 		conns.serving--
 	}
-	if c.endpoint.dial != nil && c.endpoint.Duplex { // a client has a protocol for each connection
-		delete(c.endpoint.reactor.endpoints.envs, c.endpoint.protocol)
-	}
 	if conns.remove(c); c.timer != nil {
 		c.timer.Stop()
 	}

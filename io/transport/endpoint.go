@@ -20,10 +20,23 @@ type endpoint struct {
 	dial     *dial // nil if the connections are accepted
 }
 
+// A cache lets connections share what could be made again. It starts afresh when it is full: a program may make a
+// protocol for each connection, and all of 127.0.0.0/8 is local.
+type cache[K comparable, V any] map[K]*V
+
+func (c *cache[K, V]) put(key K, value *V) *V {
+	const most = 128
+	if *c == nil || len(*c) >= most {
+		*c = cache[K, V]{}
+	}
+	(*c)[key] = value
+	return value
+}
+
 // endpoints lets a reactor's connections share theirs.
 type endpoints struct {
-	envs     map[*Protocol]*session.Env
-	known    map[endpointKey]*endpoint
+	envs     cache[*Protocol, session.Env]
+	known    cache[endpointKey, endpoint]
 	deferred int // requests, in all the envs
 }
 
@@ -34,7 +47,6 @@ type endpointKey struct {
 }
 
 func (r *reactor) endpointFor(key endpointKey) *endpoint {
-	const mostKnown = 1024 // all of 127.0.0.0/8 is local
 	es := &r.endpoints
 	e := es.known[key]
 	if e != nil {
@@ -43,24 +55,17 @@ func (r *reactor) endpointFor(key endpointKey) *endpoint {
 	if e = r.newEndpoint(key.protocol, key.listener); key.local.IsValid() {
 		e.Local = net.TCPAddrFromAddrPort(key.local)
 	}
-	if es.known == nil || len(es.known) >= mostKnown {
-		es.known = map[endpointKey]*endpoint{}
-	}
-	es.known[key] = e
-	return e
+	return es.known.put(key, e)
 }
 
 func (r *reactor) newEndpoint(p *Protocol, local net.Addr) *endpoint {
 	es := &r.endpoints
-	if es.envs == nil {
-		es.envs = map[*Protocol]*session.Env{}
-	}
 	if es.envs[p] == nil {
-		es.envs[p] = &session.Env{
+		es.envs.put(p, &session.Env{
 			Config: p.Config, Account: r.keeper.Account, Guard: &r.dispatcher.guard, Deferred: &es.deferred,
 			OnPanic: func(err *session.PanicError) { r.engine.log.panicked(nil, err) },
 			OnPause: func() { r.counters.Pauses++ },
-		}
+		})
 	}
 	return &endpoint{
 		Endpoint: workers.Endpoint{
