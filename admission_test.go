@@ -114,3 +114,18 @@ func TestAForgottenReplyFailsOnceItsPeerHasLeft(t *testing.T) {
 		forgotten.Done([]byte("too late"), nil)
 	})
 }
+
+func TestADialledConnectionNeverMakesWayForBeingUnanswered(t *testing.T) {
+	f := newFixture(t, model{})
+	f.Limits.MaxConns, f.Limits.ReadTimeout = 2, 100*time.Millisecond
+	f.start()
+	b := f.newBackEnd()
+	out, err := (&hsha.Server{Host: f.Server, Handler: echo, Limits: f.Limits}).Dial(t.Context(), b.address)
+	check(t, err)
+	sink := b.accept()
+	f.dial()
+	f.awaitConns(2)
+	f.probe()
+	check(t, out.Send([]byte("still here")))
+	sink.expect("still here")
+}

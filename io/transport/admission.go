@@ -98,8 +98,8 @@ func (e *Engine) connClosed(c *conn) {
 	}
 }
 
-// makeWay closes up to count connections for those that wait in a backlog: first the stalled, and then the oldest that
-// have never sent a byte. It goes from one reactor to the next.
+// makeWay closes up to count connections for those that wait in a backlog: first the stalled, and then the oldest
+// accepted ones that have never sent a byte. It goes from one reactor to the next.
 func makeWay(reactors []*reactor, count int) {
 	if len(reactors) == 0 || count == 0 {
 		return
@@ -116,7 +116,7 @@ func (r *reactor) closeSilent(count int) int {
 	for c := range r.conns.all() {
 		age := r.now() - time.Duration(c.openedAt+1)*time.Second
 		if count > 0 && age >= min(c.endpoint.ReadTimeout, longestSilence) && c.session.Phase() <= session.Open &&
-			!c.session.Load().Heard && c.queues().Unread == 0 {
+			c.endpoint.dial == nil && !c.session.Load().Heard && c.queues().Unread == 0 {
 			silent = append(silent, c)
 		}
 	}
