@@ -92,17 +92,15 @@ func (s *Server) Start() error { return s.startServing(false) }
 
 var errNoHandler = errors.New("hsha: Server.Handler is nil")
 
-func (s *Server) startServing(inMemory bool) error {
-	s.mu.Lock() // Prepare may be changing the settings
-	err := checkCertificate(s.TLS)
+// checkServing is for a server that is to accept connections, once Prepare has run.
+func (s *Server) checkServing() error {
 	if s.Handler == nil {
-		err = errNoHandler
+		return errNoHandler
 	}
-	if s.mu.Unlock(); err != nil {
-		return err
-	}
-	return s.start(inMemory)
+	return checkCertificate(s.TLS)
 }
+
+func (s *Server) startServing(inMemory bool) error { return s.startIf(s.checkServing, inMemory) }
 
 // Shutdown closes the listeners, answers every request already read, waits until the peers have acknowledged the
 // replies, closes the connections and runs the hooks. If ctx ends first it forces the rest. It returns nil only if
@@ -122,7 +120,10 @@ func (s *Server) Close() error {
 	return nil
 }
 
-func (s *Server) start(inMemory bool) error {
+func (s *Server) start(inMemory bool) error { return s.startIf(func() error { return nil }, inMemory) }
+
+// startIf starts the engine, unless check refuses the prepared settings.
+func (s *Server) startIf(check func() error, inMemory bool) error {
 	if s.Host != nil && s.Host.Host != nil {
 		return errors.New("hsha: Server.Host has a Host of its own")
 	}
@@ -132,7 +133,7 @@ func (s *Server) start(inMemory bool) error {
 	case s.stopped:
 		return ErrServerClosed
 	case s.engine != nil:
-		return nil
+		return check()
 	}
 	var engine *transport.Engine
 	if s.Host != nil {
@@ -146,6 +147,9 @@ func (s *Server) start(inMemory bool) error {
 		if s.limits, err = s.prepare(engine); err != nil {
 			return err
 		}
+	}
+	if err := check(); err != nil {
+		return err
 	}
 	if engine == nil {
 		config := s.engineConfig(s.limits)

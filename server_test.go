@@ -176,6 +176,18 @@ func TestPrepareHasTheLastWordOnTheSettings(t *testing.T) {
 	}
 }
 
+func TestPrepareMaySupplyTheHandlerAndTheCertificate(t *testing.T) {
+	f := newFixture(t, model{tls: true})
+	certificates := f.TLS.Certificates
+	f.Handler, f.TLS.Certificates = nil, nil
+	f.Prepare = func(s *hsha.Server) error {
+		s.Handler, s.TLS.Certificates = echo, certificates
+		return nil
+	}
+	f.start()
+	f.probe()
+}
+
 func TestOnShutdownRunsOnceWhileConnectionsAreOpen(t *testing.T) {
 	onEveryModel(t, func(t *testing.T, host *fixture) {
 		var calls atomic.Int64
