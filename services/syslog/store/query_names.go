@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"database/sql"
 	"encoding/binary"
 	"iter"
 	"math"
@@ -106,10 +107,15 @@ func (s *Store) blocksOf(ctx context.Context, span int64, f *filter) blockSet {
 		}
 		return name
 	}
-	var hosts, apps []byte
+	var hosts, apps sql.RawBytes // a copy of a long list would cost as much as reading it
 	statement := "SELECT " + column("hosts", &f.hosts) + ", " + column("apps", &f.apps) +
 		" FROM records_names WHERE span = $1"
-	if s.db.QueryRowContext(ctx, statement, span).Scan(&hosts, &apps) != nil {
+	rows, err := s.db.QueryContext(ctx, statement, span)
+	if err != nil {
+		return allBlocks
+	}
+	defer func() { _ = rows.Close() }()
+	if !rows.Next() || rows.Err() != nil || rows.Scan(&hosts, &apps) != nil {
 		return allBlocks
 	}
 	return nameList(hosts).blocksOf(&f.hosts) & nameList(apps).blocksOf(&f.apps)
