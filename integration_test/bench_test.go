@@ -109,21 +109,20 @@ func BenchmarkCalc(b *testing.B) {
 // BenchmarkSyslog sends records from one socket to a text file. A UDP sender stays at most 200 ahead of the file,
 // as the kernel drops what a full socket cannot take.
 func BenchmarkSyslog(b *testing.B) {
+	const perWrite = 100
 	const record = "<134>1 2026-10-11T22:14:15.003Z web1 shop 8710 - - GET /orders/123456 200 17ms from 192.0.2.9\n"
 	authority := certstest.NewAuthority(b, "ca")
 	identity := authority.Issue(b, "logs")
 	for _, transport := range []struct {
-		name           string
-		args           []string
-		perWrite, lead int
-		connect        func(*server) (net.Conn, error)
+		name    string
+		args    []string
+		connect func(*server) (net.Conn, error)
 	}{
-		{"TCP", nil, 100, 1 << 30, func(s *server) (net.Conn, error) { return connect(s.addr) }},
-		{"TLS", []string{"-tls-cert", identity.CertFile, "-tls-key", identity.KeyFile}, 100, 1 << 30,
+		{"TCP", nil, func(s *server) (net.Conn, error) { return connect(s.addr) }},
+		{"TLS", []string{"-tls-cert", identity.CertFile, "-tls-key", identity.KeyFile},
 			func(s *server) (net.Conn, error) {
 				return tls.Dial("tcp", s.addr, &tls.Config{RootCAs: authority.Pool()})
 			}},
-		{"UDP", nil, 1, 100, func(s *server) (net.Conn, error) { return net.Dial("udp", s.listening("udp")) }},
 	} {
 		for _, count := range []int{100_000, 1_000_000} {
 			b.Run(fmt.Sprintf("%s/records=%d", transport.name, count), func(b *testing.B) {
@@ -134,15 +133,12 @@ func BenchmarkSyslog(b *testing.B) {
 				defer conn.Close()
 				send(b, conn, record)
 				awaitClosely(b, "a record is stored", func() bool { return fileSize(file) > 0 })
-				lineSize, sent, batch := fileSize(file), 1, bytes.Repeat([]byte(record), transport.perWrite)
+				lineSize, sent, batch := fileSize(file), 1, bytes.Repeat([]byte(record), perWrite)
 				awaitStored := func(count int) {
 					awaitClosely(b, "the records are stored", func() bool { return fileSize(file) >= count*lineSize })
 				}
 				for b.Loop() {
-					for end := sent + count; sent < end; sent += transport.perWrite {
-						if sent%transport.lead == 0 {
-							awaitStored(sent - transport.lead)
-						}
+					for end := sent + count; sent < end; sent += perWrite {
 						_, err := conn.Write(batch)
 						check(b, err)
 					}

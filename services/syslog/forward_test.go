@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -147,7 +148,9 @@ func TestForwardingByTCPHoldsSendersForAReceiverThatPausesAndReportsWhatAStopLos
 
 	go func() { _, _ = io.WriteString(sender, strings.Repeat(line, count)) }()
 	eventually(t, "more have come", func() bool { return relay.Stats().Sinks["next"].Backlog > 500 })
-	if relay.grace = 100 * time.Millisecond; !strings.Contains(fmt.Sprint(relay.stop()), "records were not stored") {
+	// What is left is in the sink's queue, or else all of it has fitted into the kernel's.
+	lost := regexp.MustCompile(`sink next: (\d+ records were not stored|the next server has not taken all)`)
+	if relay.grace = 100 * time.Millisecond; !lost.MatchString(fmt.Sprint(relay.stop())) {
 		t.Errorf("the stop gave %v", relay.stop())
 	}
 }
