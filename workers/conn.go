@@ -106,6 +106,7 @@ func (c *Conn) SetLayered(change func(*Layered)) {
 			*fresh = *old
 		}
 		if change(fresh); c.layered.CompareAndSwap(old, fresh) {
+			c.halt() // the rest of a batch would get contexts with the old values
 			return
 		}
 	}
