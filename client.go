@@ -17,8 +17,9 @@ import (
 	"github.com/hsha-go/hsha/workers"
 )
 
-// A Client calls a back end. Only Address is required. Any goroutine may use it, and its fields must not change once
-// it has been used.
+// A Client calls a back end that gives one answer to each request and sends nothing else; for any other, see
+// [Server.Dial]. Only Address is required. Any goroutine may use it, and its fields must not change once it has been
+// used.
 //
 // It dials on first use, and again with back-off when the connection is lost. All callers' requests are pipelined over
 // one connection for each reactor: that of the handler whose context they pass, or else the Host's or the client's own.
@@ -30,8 +31,8 @@ type Client struct {
 	// Codec frames requests with Encode, and finds answers with Decode. The default is [codec.Lines].
 	// A request that a [codec.Checker] refuses is not sent.
 	Codec codec.Codec
-	// Tagged pairs answers with requests by their frames' tags, and not by their order. Tags count from 1, and are
-	// reused.
+	// Tagged pairs answers with requests by their frames' tags, and not by their order. The Codec must write and read
+	// the tags, which count from 1 and are reused.
 	Tagged bool
 	// TLS, if set, secures the connections.
 	TLS *tls.Config

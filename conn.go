@@ -32,10 +32,12 @@ func (c *Conn) TLS() *tls.ConnectionState {
 	return nil
 }
 
-// Context returns a context that ends as the handlers' do, but has no timeout.
+// Context returns a context for work that lasts as long as the connection. It ends as the handlers' do, but has no
+// timeout.
 func (c *Conn) Context() context.Context { return c.inner().Context() }
 
 // SetValues gives the contexts of the connection's later requests the values of ctx, such as who has logged in.
+// They replace those of an earlier call, and come before those of [Server.BaseContext]. The end of ctx has no effect.
 func (c *Conn) SetValues(ctx context.Context) {
 	c.inner().SetLayered(func(l *workers.Layered) { l.Values = context.WithoutCancel(ctx) })
 }

@@ -15,6 +15,7 @@ var ErrServerClosed = session.ErrServerClosed
 // Failures that [Server.OnError] may be asked to answer.
 var (
 	// ErrBusy says that the request waited longer than [Limits.MaxQueueWait] and was never run.
+	// [Client.Go] and [HijackedConn.Reserve] also fail with it, for lack of memory.
 	ErrBusy = session.ErrBusy
 	// ErrFrameTooLarge says that the request is larger than [Limits.MaxFrame].
 	ErrFrameTooLarge = codec.ErrFrameTooLarge

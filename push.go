@@ -40,8 +40,9 @@ func (c *Conn) Backlog() int {
 	return 0
 }
 
-// Broadcast is [Conn.Send] to many connections, which share one framed copy of the message. Connections that are
-// closed or too far behind are passed over. It fails only if the codec cannot frame the message.
+// Broadcast is [Conn.Send] to many connections, which share one framed copy of the message. It passes over those that
+// are closed, closes those that are too far behind, and fails only if the codec cannot frame the message.
+// For a source that can be faster than its receivers, use [BroadcastContext] or [Conn.Broadcast].
 //
 // The message is queued after the iteration ends, so a lock that orders broadcasts must cover the whole call.
 func Broadcast(message []byte, to iter.Seq[*Conn]) error {

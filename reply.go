@@ -14,7 +14,8 @@ func (r *Reply) inner() *workers.Reply { return (*workers.Reply)(r) }
 
 // Defer lets a handler answer later. When the handler returns, its worker is free and the connection's next request
 // may start, but the reply keeps its place. The request counts against the limits, and delays [Server.Shutdown],
-// until Done is called. If the peer has left, it fails by itself at [Limits.RequestTimeout].
+// until Done is called. If the peer has closed or half-closed, it fails by itself at [Limits.RequestTimeout].
+// How many of a connection's requests are deferred at once follows the size that their replies have had.
 //
 // The context must be the handler's own or derived from it, and the handler must not have returned, or Defer panics.
 // Calling it again gives the same Reply. The bytes that the handler then returns are ignored. If it fails or panics,
@@ -22,7 +23,7 @@ func (r *Reply) inner() *workers.Reply { return (*workers.Reply)(r) }
 func Defer(ctx context.Context) *Reply { return (*Reply)(workers.Defer(ctx)) }
 
 // Done finishes the request with what a [Handler] would have returned, and never blocks. The reply is copied and
-// framed. After a Write, an error closes the connection without [Server.OnError], since half a reply is out.
+// framed. After a Write or Send, an error closes the connection without [Server.OnError], since half a reply is out.
 // Later calls do nothing.
 func (r *Reply) Done(reply []byte, err error) { r.inner().Done(reply, err) }
 

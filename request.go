@@ -7,7 +7,7 @@ import (
 	"github.com/hsha-go/hsha/workers"
 )
 
-// Tag returns the tag of the request's frame. Only the handler may call it, before it returns.
+// Tag returns the tag of the request's frame. Only the handler may call it: once that has returned, it gives 0.
 func Tag(ctx context.Context) codec.Tag { return workers.Tag(ctx) }
 
 // SetTag has the reply encoded with another tag than its request's. Only the handler may call it, before it returns.

@@ -75,7 +75,7 @@ func (s *Server) AddPacket(conn net.PacketConn) error {
 	return s.engine.ListenPackets(s.protocol, conn)
 }
 
-// Wait returns what [Server.Serve] would, and when.
+// Wait is for after [Server.Add]. It blocks until a stop begins or the server fails, and returns what Serve would.
 func (s *Server) Wait() error {
 	if engine := s.started(); engine != nil {
 		return engine.Wait()

@@ -244,7 +244,7 @@ func BenchmarkWideUpload(b *testing.B) {
 	for _, shape := range streamShapes {
 		b.Run(fmt.Sprintf("piece=%d/MiB=%d", shape.piece, shape.total>>20), func(b *testing.B) {
 			conn := connectTo(b, serveFor(b, &hsha.Server{
-				Codec: paragraphs{codec.Lines()},
+				Codec: codec.Wrap(codec.Lines(), paragraphs),
 				Handler: func(ctx context.Context, _ *hsha.Conn, _, reply []byte) ([]byte, error) {
 					in := hsha.Defer(ctx)
 					size, err := io.Copy(io.Discard, in)

@@ -1,5 +1,5 @@
-// Package codec cuts a byte stream into requests and frames the replies. It holds the standard framings and the
-// [Codec] interface for writing others.
+// Package codec cuts a byte stream into requests and frames the replies. It holds the standard framings, [Wrap] for
+// adjusting one, and the [Codec] interface for writing others.
 //
 // Decode runs on the reactor, so it must not block and should only find boundaries: parsing belongs in the handler.
 // Encode runs on any goroutine, on several at once.

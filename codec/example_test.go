@@ -1,6 +1,7 @@
 package codec_test
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 
@@ -36,6 +37,30 @@ func ExampleLines() {
 	// frame too large
 	// "two" -> "two\r\n"
 	// waiting after "thr"
+}
+
+func ExampleCRLFLines() {
+	echoAll(codec.CRLFLines(), "one\ntwo\r\nthree\r\n")
+	// Output:
+	// CR or LF that is not part of a CRLF
+	// "three" -> "three\r\n"
+}
+
+func ExampleHeader() {
+	// As in PostgreSQL: a byte for the type, and then a length that counts itself.
+	framing := codec.Header{Size: 5, Offset: 1, Width: 4, Order: binary.BigEndian, Counted: 4}.Codec()
+	echoAll(framing, "Q\x00\x00\x00\x06hi")
+	// Output: "Q\x00\x00\x00\x06hi" -> "Q\x00\x00\x00\x06hi"
+}
+
+func ExampleWrap() {
+	unindented := codec.Wrap(codec.Lines(), func(lines codec.Decoder, in *codec.Input) (codec.Frame, error) {
+		frame, err := lines.Decode(in)
+		frame.Start = frame.End - len(bytes.TrimLeft(in.Data[frame.Start:frame.End], " "))
+		return frame, err
+	})
+	echoAll(unindented, "  one\n")
+	// Output: "one" -> "one\n"
 }
 
 func ExampleDelimited() {

@@ -14,7 +14,7 @@ var errShortLength = errors.New("length is less than the header that it counts")
 type Header struct {
 	// Size is that of the header, and Offset where the length lies in it.
 	Size, Offset int
-	// Width and Order are as for [LengthPrefixed], but for Varint.
+	// Width and Order are as for [LengthPrefixed], except that Width cannot be Varint.
 	Width int
 	Order binary.ByteOrder
 	// Counted is how many of the header's last bytes the length counts beside the payload: 0 for none, Size for all.

@@ -37,13 +37,15 @@ func TestTheGuideQuotesOnlyCodeThatTheTestsRun(t *testing.T) {
 	} {
 		sources.WriteString(read(path))
 	}
-	blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read("../docs/library.md"), -1)
-	if len(blocks) == 0 {
-		t.Error("the guide has no code")
-	}
-	for _, block := range blocks {
-		if !strings.Contains(sources.String(), block[1]) {
-			t.Errorf("no example has this code:\n%s", block[1])
+	for _, page := range []string{"library.md", "client.md"} {
+		blocks := regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(read("../docs/"+page), -1)
+		if len(blocks) == 0 {
+			t.Errorf("%s has no code", page)
+		}
+		for _, block := range blocks {
+			if !strings.Contains(sources.String(), block[1]) {
+				t.Errorf("no example has this code of %s:\n%s", page, block[1])
+			}
 		}
 	}
 }
