@@ -26,7 +26,10 @@ func (s *Session) Grant(grant memory.Grant, kernel Queues, now Time) {
 	const small, slack = 64 << 10, 4 << 10
 	w := s.work
 	// With so little sent, the frame is small or has stalled. Room for what has arrived settles that, for many at once.
-	if arrived := w.input.partial() + kernel.Unread; arrived < small-slack && !grant.Overdraft {
+	// A peer that has sent more may have met a closed window, and its TCP may have backed off.
+	if arrived := w.input.partial() + kernel.Unread; arrived >= small-slack {
+		w.reading.pace.Start(now)
+	} else if !grant.Overdraft {
 		grant.Size = min(grant.Size, arrived+slack)
 	}
 	w.input.grant, w.reading.lastBulk = grant, now
