@@ -158,7 +158,7 @@ func TestTwoHandlersThatSendToEachOtherBothEnd(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			onEveryPool(t, func(t *testing.T, f *fixture) {
 				var bothRun sync.WaitGroup
-				bothRun.Add(2)
+				bothRun.Add(3) // and know of each other
 				f.Limits.MaxMemory, f.Limits.RequestTimeout = budget, hsha.Off
 				f.Handler = func(ctx context.Context, c *hsha.Conn, _, reply []byte) ([]byte, error) {
 					bothRun.Done()
@@ -171,6 +171,7 @@ func TestTwoHandlersThatSendToEachOtherBothEnd(t *testing.T) {
 				a, connA := connect()
 				b, connB := connect()
 				*hsha.State[*hsha.Conn](connA), *hsha.State[*hsha.Conn](connB) = connB, connA
+				bothRun.Done()
 				var both sync.WaitGroup
 				for _, c := range []*client{a, b} {
 					c.send("go\n")
