@@ -263,3 +263,29 @@ func TestAnInlineHandlerCannotDial(t *testing.T) {
 	f.start()
 	f.dial().ask("dial", "error: hsha: an inline handler cannot stream or wait: do so from another goroutine")
 }
+
+func TestARequestMayMakeTheFirstDialDuringAStop(t *testing.T) {
+	f := newFixture(t, model{})
+	b := f.newBackEnd()
+	outbound := &hsha.Server{Host: f.Server, Handler: echo}
+	f.Handler = func(ctx context.Context, _ *hsha.Conn, _, reply []byte) ([]byte, error) {
+		f.waiting.Add(1)
+		<-f.gate
+		conn, err := outbound.Dial(ctx, b.address)
+		if err != nil {
+			return nil, err
+		}
+		conn.Close()
+		return append(reply, "dialled"...), nil
+	}
+	f.answerErrors()
+	f.start()
+	c := f.dial()
+	c.send("dial\n")
+	f.awaitWaiting(1)
+	stopped := f.stopInBackground()
+	f.awaitState("draining", 1)
+	f.openGate()
+	c.expect("dialled")
+	check(t, receive(t, stopped))
+}

@@ -94,7 +94,10 @@ var errNoHandler = errors.New("hsha: Server.Handler is nil")
 
 // checkServing is for a server that is to accept connections, once Prepare has run.
 func (s *Server) checkServing() error {
-	if s.Handler == nil {
+	switch {
+	case s.stopped || s.Host != nil && s.Host.hasStopped():
+		return ErrServerClosed
+	case s.Handler == nil:
 		return errNoHandler
 	}
 	return checkCertificate(s.TLS)
@@ -130,10 +133,10 @@ func (s *Server) startIf(check func() error, inMemory bool) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
+	case s.engine != nil: // during a stop, requests may still need to dial
+		return check()
 	case s.stopped:
 		return ErrServerClosed
-	case s.engine != nil:
-		return check()
 	}
 	var engine *transport.Engine
 	if s.Host != nil {
@@ -191,6 +194,12 @@ func (s *Server) stop() *transport.Engine {
 	defer s.mu.Unlock()
 	s.stopped = true
 	return s.engine
+}
+
+func (s *Server) hasStopped() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stopped
 }
 
 func (s *Server) started() *transport.Engine {
