@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -304,5 +305,17 @@ func TestAShutdownReportsWhatAnotherCallForced(t *testing.T) {
 				t.Errorf("Shutdown returned %v", err)
 			}
 		})
+	}
+}
+
+func TestAnOnShutdownThatDoesNotReturnCostsOnlyItself(t *testing.T) {
+	for _, hook := range []func(){func() { panic("in OnShutdown") }, runtime.Goexit} {
+		f := newFixture(t, model{})
+		f.OnShutdown = hook
+		f.start()
+		f.probe()
+		if check(t, f.stop()); f.Stats().Panics != 1 {
+			t.Errorf("%d panics were counted, want 1", f.Stats().Panics)
+		}
 	}
 }

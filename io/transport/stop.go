@@ -125,7 +125,7 @@ func (e *Engine) beginStop(readFor time.Duration) {
 		e.stop.mu.Unlock()
 		go func() {
 			for _, hook := range hooks {
-				hook()
+				e.runHook(hook)
 			}
 			// The drivers' descriptors go last, so that nothing can join a backlog after it has been emptied.
 			originals, _ := ask(context.Background(), e.main(), e.main().takeOriginals)
@@ -139,6 +139,23 @@ func (e *Engine) beginStop(readFor time.Duration) {
 			close(e.stop.begun)
 		}()
 	})
+}
+
+// runHook waits for a hook on a goroutine of its own, which the user's code may end.
+func (e *Engine) runHook(hook func()) {
+	ended := make(chan struct{})
+	go func() {
+		returned := false
+		defer close(ended)
+		defer func() {
+			if !returned {
+				e.log.panicked(nil, session.NewPanicError(recover()))
+			}
+		}()
+		hook()
+		returned = true
+	}()
+	<-ended
 }
 
 // A census is what connections hold.
