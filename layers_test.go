@@ -276,3 +276,11 @@ func (c *client) askPacket(request, want string) {
 		c.t.Fatalf("got %q and error %v, want %q", got[:n], err, want)
 	}
 }
+
+func TestADatagramsReplyThatIsFarTooLargeCostsOnlyItself(t *testing.T) {
+	f := newFixture(t, model{})
+	c := f.dialPackets()
+	c.send("big 20000000")
+	c.askPacket("a", "a")
+	eventually(t, "the drop is counted", func() bool { return f.Stats().DroppedPackets == 1 })
+}

@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"bytes"
 	"encoding/binary"
 	"net"
 	"net/netip"
@@ -46,7 +47,8 @@ type Packets struct {
 	buffer  []byte
 	senders map[socket.Route]Conn
 	routes  map[Conn]socket.Route
-	drops   uint32 // the kernel's count when last asked
+	begun   map[Conn][]byte // the start of a frame, since a huge output comes cut into parts
+	drops   uint32          // the kernel's count when last asked
 
 	reader      *socket.PacketReader
 	next, count int // the part of the reader's batch that is not delivered yet
@@ -70,6 +72,7 @@ func ListenPackets(loop *reactor.Loop, original net.PacketConn, door PacketDoor,
 	d := &Packets{
 		loop: loop, door: door, fd: fd, reader: socket.NewPacketReader(fd), buffer: make([]byte, readBufferSize),
 		senders: map[socket.Route]Conn{}, routes: map[Conn]socket.Route{}, sendersWait: !socket.LocalAddress(fd).IsIP(),
+		begun: map[Conn][]byte{},
 	}
 	d.timer, d.rests = loop.NewTimer(d.readOn), oneWay && !d.sendersWait && socket.ReceiveBuffer(fd) >= restBuffer
 	if err := loop.Watch(fd, reactor.Readable, reactor.Callbacks{OnReadable: d.readable}); err != nil {
@@ -167,18 +170,37 @@ func (d *Packets) connOf(route socket.Route) Conn {
 	return c
 }
 
-// Send relies on the pieces being whole frames.
+// Send writes each frame as a datagram.
 func (d *Packets) Send(c Conn, pieces [][]byte) {
 	for _, piece := range pieces {
-		for len(piece) > 0 {
-			end := lengthSize + int(binary.NativeEndian.Uint32(piece))
-			if err := socket.WritePacket(d.fd, piece[lengthSize:end], d.routes[c]); err != nil {
-				d.door.Dropped(1, "a reply could not be sent: "+err.Error())
-			}
-			piece = piece[end:]
+		begun := d.begun[c]
+		if begun != nil {
+			delete(d.begun, c)
+			piece = append(begun, piece...)
+		}
+		switch rest := d.sendWhole(c, piece); {
+		case len(rest) == 0:
+		case begun != nil:
+			d.begun[c] = rest
+		default:
+			d.begun[c] = bytes.Clone(rest)
 		}
 	}
 	c.Sent(sizeOf(pieces), false)
+}
+
+func (d *Packets) sendWhole(c Conn, frames []byte) (rest []byte) {
+	for len(frames) >= lengthSize {
+		end := lengthSize + int(binary.NativeEndian.Uint32(frames))
+		if end > len(frames) {
+			break
+		}
+		if err := socket.WritePacket(d.fd, frames[lengthSize:end], d.routes[c]); err != nil {
+			d.door.Dropped(1, "a reply could not be sent: "+err.Error())
+		}
+		frames = frames[end:]
+	}
+	return frames
 }
 
 // Shut has no peer to wait for.
@@ -194,6 +216,7 @@ func (d *Packets) Release(c Conn, _ bool) {
 	if route := d.routes[c]; d.senders[route] == c {
 		delete(d.senders, route)
 	}
+	delete(d.begun, c)
 	if delete(d.routes, c); c == d.awaited {
 		d.readOn()
 	}
