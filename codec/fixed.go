@@ -1,5 +1,7 @@
 package codec
 
+import "fmt"
+
 // Fixed cuts the input into requests of exactly size bytes, and sends replies as they are.
 // It panics unless size is positive.
 func Fixed(size int) Codec {
@@ -31,6 +33,13 @@ func (f fixed) Decode(in *Input) (Frame, error) {
 		return Frame{}, nil
 	}
 	return Frame{End: f.size, Size: f.size}, nil
+}
+
+func (f fixed) CheckFrame(frame []byte) error {
+	if len(frame) != f.size {
+		return fmt.Errorf("the payload has %d bytes, and a frame %d", len(frame), f.size)
+	}
+	return nil
 }
 
 type raw struct{ unframedReplies }
