@@ -138,9 +138,11 @@ func (c *Client) newLink(ctx context.Context, key transport.Home) (*client.Link,
 		links = maps.Clone(*old)
 	}
 	if links[home] == nil {
-		links[home] = client.NewLink(
-			client.Config{Address: c.Address, Tagged: c.Tagged, Greeting: c.Greeting, OnClose: c.OnClose, Protocol: *protocol},
-			home)
+		config := client.Config{
+			Address: c.Address, Tagged: c.Tagged, Greeting: c.Greeting, OnClose: c.OnClose, Protocol: *protocol,
+		}
+		config.Checker, _ = within[codec.Checker](protocol.Codec)
+		links[home] = client.NewLink(config, home)
 	}
 	links[key] = links[home]
 	c.links.Store(&links)

@@ -242,7 +242,7 @@ func TestAnAnswerThatNobodyAskedForGoesToNobody(t *testing.T) {
 }
 
 func TestARequestCannotSmuggleInAnother(t *testing.T) {
-	for _, framing := range []codec.Codec{nil, codec.Delimited([]byte("\n"))} {
+	for _, framing := range []codec.Codec{nil, codec.Delimited([]byte("\n")), struct{ codec.Codec }{codec.Lines()}} {
 		withCaller(func(_ *testing.T, c *caller) {
 			c.Codec = framing
 			c.echo()
@@ -250,6 +250,13 @@ func TestARequestCannotSmuggleInAnother(t *testing.T) {
 			c.ask("get b").expect("get b")
 		})(t, newFixture(t, model{}))
 	}
+}
+
+func TestARequestOfTheWrongSizeIsNotSentInFixedFrames(t *testing.T) {
+	withCaller(func(_ *testing.T, c *caller) {
+		c.Codec = codec.Fixed(2)
+		_ = c.ask("aaAA").expectFailure(nil, neverSent)
+	})(t, newFixture(t, model{}))
 }
 
 var errGarbage = errors.New("garbage")

@@ -84,19 +84,24 @@ func checkCertificate(config *tls.Config) error {
 
 // hidesStateful finds the codec whose connections would all share the state of the one that it embeds.
 func hidesStateful(c codec.Codec) bool {
+	_, stateful := c.(codec.Stateful)
+	_, embeds := within[codec.Stateful](c)
+	return embeds && !stateful
+}
+
+// within returns the codec as a T, or else the first T that it embeds.
+func within[T any](c codec.Codec) (found T, ok bool) {
 	v := reflect.Indirect(reflect.ValueOf(c))
-	if _, stateful := c.(codec.Stateful); stateful || v.Kind() != reflect.Struct {
-		return false
+	if found, ok = c.(T); ok || v.Kind() != reflect.Struct {
+		return found, ok
 	}
 	for field, value := range v.Fields() {
-		if field.Anonymous && field.IsExported() {
+		if field.Anonymous && field.IsExported() && !ok {
 			inner, _ := value.Interface().(codec.Codec)
-			if _, stateful := inner.(codec.Stateful); stateful || hidesStateful(inner) {
-				return true
-			}
+			found, ok = within[T](inner)
 		}
 	}
-	return false
+	return found, ok
 }
 
 func (s *Server) engineConfig(limits Limits) transport.Config {

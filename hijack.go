@@ -14,7 +14,8 @@ import (
 
 // Hijack makes a running handler's connection a net.Conn. Its input is what is unread of a streamed body and then all
 // that lies behind the request, as for [Switch], and its output follows the earlier replies. The handler may use it or
-// pass it on, and its own reply is ignored. If it fails or panics, the connection is closed.
+// pass it on, and its own reply is ignored. If it fails or panics, the connection is closed. [Conn.Send] fails from
+// then on, and OnError may answer an earlier deferred request while the handler runs.
 func Hijack(ctx context.Context) (*HijackedConn, error) {
 	if conn, _ := workers.ConnOf(ctx); conn == nil || conn.Endpoint().Datagrams {
 		return nil, errors.New("hsha: Hijack needs the context of a stream connection's handler")

@@ -23,7 +23,7 @@ func (r *Reply) inner() *workers.Reply { return (*workers.Reply)(r) }
 func Defer(ctx context.Context) *Reply { return (*Reply)(workers.Defer(ctx)) }
 
 // Done finishes the request with what a [Handler] would have returned, and never blocks. The reply is copied and
-// framed. After a Write or Send, an error closes the connection without [Server.OnError], since half a reply is out.
+// framed. After a Write or Send, an error resets the connection without [Server.OnError], since half a reply is out.
 // Later calls do nothing.
 func (r *Reply) Done(reply []byte, err error) { r.inner().Done(reply, err) }
 

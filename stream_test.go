@@ -9,6 +9,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -208,4 +209,19 @@ func TestStalledBodiesBehindLargeHeadsKeepWithinTheBudget(t *testing.T) {
 	}
 	f.expectCause(hsha.ErrMemoryLimit)
 	f.dial().ask("probe", "done")
+}
+
+func TestAStreamThatFailsEndsWithAReset(t *testing.T) {
+	onEveryPool(t, func(t *testing.T, f *fixture) {
+		f.Handler = func(ctx context.Context, _ *hsha.Conn, _, _ []byte) ([]byte, error) {
+			_, err := hsha.Defer(ctx).Write([]byte("half"))
+			return nil, errors.Join(err, errAsked)
+		}
+		f.start()
+		c := f.dial()
+		c.send("get\n")
+		if got, err := io.ReadAll(c.reader); string(got) != "half" || !errors.Is(err, syscall.ECONNRESET) {
+			t.Errorf("got %q and error %v", got, err)
+		}
+	})
 }

@@ -372,3 +372,33 @@ func TestADatagramsSenderCannotBeJoined(t *testing.T) {
 	}
 	f.dialPackets().askPacket("join", "true")
 }
+
+func TestARequestThatFailsAfterSwitchClosesInsteadOfSwitching(t *testing.T) {
+	onEveryModel(t, func(_ *testing.T, f *fixture) {
+		changeAt(f, "switch", func(ctx context.Context, _ *hsha.Conn) error {
+			return errors.Join(hsha.Switch(ctx, &hsha.Server{Handler: echo}), errAsked)
+		})
+		f.answerErrors()
+		f.start()
+		c := f.dial()
+		c.ask("switch\nnever", "error: asked to fail")
+		c.expectEnd()
+	})
+}
+
+func TestTheOnCloseOfEachProtocolRunsAfterASwitch(t *testing.T) {
+	onEveryModel(t, func(t *testing.T, f *fixture) {
+		changeAt(f, "switch", func(ctx context.Context, _ *hsha.Conn) error {
+			return hsha.Switch(ctx, &hsha.Server{Handler: echo, Inline: true})
+		})
+		f.recordCauses()
+		f.start()
+		c := f.dial()
+		c.ask("switch", "changing")
+		if c.ask("a", "a"); len(f.causes) > 0 {
+			t.Error("OnClose ran at the switch")
+		}
+		c.close()
+		f.expectCause(nil)
+	})
+}

@@ -55,15 +55,17 @@ type Ending struct {
 	Cause error
 	// Dropped says that requests or replies were lost, so the peer must not see a clean end.
 	Dropped bool
+	// Torn says that the last reply failed after a part of it was sent, which a clean end would pass off as whole.
+	Torn bool
 	// CutOff says that a one-way peer was ahead of the server when a stop ended its input.
 	CutOff bool
 }
 
 // ending is the particulars of a close, beside its phase.
 type ending struct {
-	cause           error
-	dropped, cutOff bool
-	stop            stop
+	cause                 error
+	dropped, cutOff, torn bool
+	stop                  stop
 	// since is when the peer of a Lingering session was last seen without all of its output.
 	since Time
 }
@@ -73,7 +75,7 @@ func (e *ending) stopping() bool { return e.stop.until != 0 }
 // Ending is final once the session is Closed.
 func (s *Session) Ending() Ending {
 	if w := s.work; w != nil {
-		return Ending{Cause: w.ending.cause, Dropped: w.ending.dropped, CutOff: w.ending.cutOff}
+		return Ending{Cause: w.ending.cause, Dropped: w.ending.dropped, Torn: w.ending.torn, CutOff: w.ending.cutOff}
 	}
 	return Ending{}
 }
@@ -159,7 +161,7 @@ func (s *Session) close() {
 	w := s.work
 	s.phase, w.reading, w.writing, w.schedule.delay = Closed, readClock{}, writeClock{}, delay{}
 	if w.schedule.hooks &= OpenHook; !w.ending.stop.unopened {
-		w.schedule.hooks |= s.env.Hooks & CloseHook
+		w.schedule.hooks |= (s.env.Hooks | s.hooked) & CloseHook
 	}
 	w.deferrals.watchExpiry(s.active)
 	w.output.noteUndelivered(false)
@@ -184,7 +186,7 @@ func (s *Session) startLingering(now Time) {
 // lingerSilence is short where the close is our doing, since the peer's end of input may then never come.
 func (s *Session) lingerSilence() time.Duration {
 	e := &s.work.ending
-	if e.stopping() || errors.Is(e.cause, ErrIdleTimeout) || errors.Is(e.cause, ErrReadTimeout) {
+	if e.stopping() || e.torn || errors.Is(e.cause, ErrIdleTimeout) || errors.Is(e.cause, ErrReadTimeout) {
 		return lingerGlance
 	}
 	return lingerSilence
@@ -211,7 +213,7 @@ func (s *Session) linger(now Time, kernel Queues) {
 }
 
 func (s *Session) shut() Shut {
-	if s.phase == Lingering {
+	if s.phase == Lingering && !s.work.ending.torn {
 		return max(ShutWrite, s.work.ending.stop.shut)
 	}
 	return s.work.ending.stop.shut

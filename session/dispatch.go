@@ -220,4 +220,5 @@ func (s *Session) closeAfter(last *place, verdict error) {
 		w.schedule.hooks &^= DrainHook
 	}
 	w.output.sealAfter(last, torn)
+	w.ending.torn = torn
 }

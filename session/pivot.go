@@ -59,6 +59,7 @@ func (s *Session) Suspended(flushed bool) bool {
 func (s *Session) Switch(env *Env, take bool) (arrived *buffer.Buffer) {
 	w := s.work
 	if env != s.env {
+		s.hooked |= s.env.Hooks & CloseHook
 		if w.schedule.hooks = env.Hooks & OpenHook; w.ending.stopping() && !env.Duplex || env.HalfOpen && w.input.eof {
 			w.schedule.hooks |= env.Hooks & DrainHook
 		}

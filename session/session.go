@@ -91,6 +91,7 @@ type Session struct {
 	active  Time    // when bytes last moved or a job last finished
 	history history
 	phase   Phase
+	hooked  Kind // the close hook, if an earlier protocol had one
 	heard   bool // the peer has sent something
 }
 

@@ -19,6 +19,7 @@ type facts struct {
 	lastMoved  Time // when bytes last did
 
 	opened, stopped      bool
+	owedHooks            Kind // the close hook of the protocol before a switch
 	sawEOF, sawCut       bool
 	wasHijacked          bool // which ends the pushes
 	farewells            int
@@ -81,13 +82,14 @@ func (c *simConn) noteSwitch() {
 	c.w.seen["switch"]++
 	must(slices.Equal(c.hooks, c.hooksOf(OpenHook)), "switched after hooks %v", c.hooks)
 	must(len(c.running) == 0, "switched under a handler")
+	c.owedHooks |= c.env.Hooks & CloseHook
 	c.hooks, c.aborted = nil, c.aborted || c.w.second.HalfOpen && c.sawCut
 }
 
 // hooksOf lists those of a set of hooks that the protocol has, in their order.
 func (c *simConn) hooksOf(set Kind) (hooks []Kind) {
 	for hook := OpenHook; hook <= CloseHook; hook <<= 1 {
-		if c.env.Hooks&set&hook != 0 {
+		if (c.env.Hooks|c.owedHooks)&set&hook != 0 {
 			hooks = append(hooks, hook)
 		}
 	}
@@ -381,7 +383,7 @@ func (c *simConn) checkHooks() {
 	if !drained {
 		must(slices.Equal(c.hooks, c.hooksOf(OpenHook|CloseHook)), "ran hooks %v", c.hooks)
 	} else {
-		must(slices.Equal(c.hooks, c.hooksOf(c.env.Hooks)), "ran hooks %v", c.hooks)
+		must(slices.Equal(c.hooks, c.hooksOf(c.env.Hooks|c.owedHooks)), "ran hooks %v", c.hooks)
 		must(c.stopped && !c.env.HalfOpen || c.env.HalfOpen && c.sawEOF && !c.sawCut, "drained for no reason")
 	}
 	due := c.drainDue && !c.env.Duplex || c.env.HalfOpen && c.sawEOF && !c.closeAsked && !c.timedOut && !c.deaf

@@ -115,9 +115,6 @@ func (c *Conn) SetLayered(change func(*Layered)) {
 // Endpoint changes with the connection's protocol.
 func (c *Conn) Endpoint() *Endpoint { return c.endpoint.Load() }
 
-// SetEndpoint is for the reactor, while no job is out.
-func (c *Conn) SetEndpoint(e *Endpoint) { c.endpoint.Store(e) }
-
 // RemoteAddr is the peer's address.
 func (c *Conn) RemoteAddr() net.Addr {
 	if l := c.layered.Load(); l != nil && l.Remote != nil {
@@ -188,11 +185,18 @@ type stateEntry struct {
 func State[T any](c *Conn) *T {
 	for {
 		head := c.states.Load()
-		for entry := head; entry != nil; entry = entry.next {
-			if value, ok := entry.pointer.(*T); ok {
-				return value
-			}
+		if value := findState[T](c); value != nil {
+			return value
 		}
 		c.states.CompareAndSwap(head, &stateEntry{pointer: new(T), next: head})
 	}
+}
+
+func findState[T any](c *Conn) *T {
+	for entry := c.states.Load(); entry != nil; entry = entry.next {
+		if value, ok := entry.pointer.(*T); ok {
+			return value
+		}
+	}
+	return nil
 }

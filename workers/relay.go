@@ -27,15 +27,13 @@ func (c *Conn) SendBuffer(framed *buffer.Buffer, limit int) error {
 
 // partner is the state of a joined connection.
 type partner struct {
-	conn *Conn
-	// onClose is that of the connection's last protocol, which would otherwise never hear of its end.
-	onClose func(*Conn, error)
-	ended   bool // its input has, in good order
+	conn  *Conn
+	ended bool // its input has, in good order
 }
 
 // Pair makes other the receiver of what c gets once it is served by [Relay].
 func (c *Conn) Pair(other *Conn) {
-	*State[partner](c) = partner{conn: other, onClose: c.endpoint.Load().OnClose}
+	*State[partner](c) = partner{conn: other}
 }
 
 // Unpair is for a connection that has closed before it could be served by [Relay].
@@ -56,27 +54,8 @@ func Relay(last session.Config) Protocol {
 		if cause != nil || !self.ended { // a stream that was cut must not look whole
 			self.conn.Abort(session.ErrPartnerFailed)
 		}
-		switch {
-		case self.onClose == nil:
-		case last.Inline:
-			self.onClose(c, cause)
-		default:
-			c.runAside(func() { self.onClose(c, cause) })
-		}
 	}
 	return p
-}
-
-// runAside runs a hook that may block, for a connection whose jobs run on the reactor. A stop waits for it.
-func (c *Conn) runAside(hook func()) {
-	c.endpoint.Load().Pool.tasks.Go(func() {
-		defer func() {
-			if value := recover(); value != nil {
-				c.report(session.NewPanicError(value), true)
-			}
-		}()
-		hook()
-	})
 }
 
 func relay(ctx context.Context, c *Conn, _, _ []byte) ([]byte, error) {

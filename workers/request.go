@@ -69,6 +69,7 @@ func AfterReply(ctx context.Context, f func(reply []byte, err error)) {
 func AtBoundary(ctx context.Context, f func(*Conn)) error {
 	var refusal error
 	err := withRunner(ctx, func(r *runner) {
+		r.changing = true
 		if conn := r.conn; r.protocol.Datagrams {
 			refusal = errors.New("hsha: the sender of a datagram cannot change protocol")
 		} else if conn.halt(); !conn.Do(func() { f(conn) }) {
@@ -104,6 +105,5 @@ func (c *Conn) SendTag(message []byte, tag codec.Tag) error {
 	if framed == nil {
 		return err
 	}
-	defer c.halt() // as for Send
 	return c.SendBuffer(framed, c.pushLimit())
 }

@@ -41,6 +41,7 @@ type runner struct {
 	serial      uint64 // of the latest context
 	firstSerial uint64 // of the job's
 	// What the running handler has asked for. mu guards it.
+	changing bool // its connection's protocol, which ends the job
 	deferred *Reply
 	observe  func(reply []byte, err error)
 
@@ -101,7 +102,7 @@ func (r *runner) complete() {
 	r.large.Release()
 	job.End(conn.now())
 	r.last = summary{started: job.Started, ended: job.Ended, replySize: job.Length / max(job.Finished, 1)}
-	r.job, r.conn, r.large = nil, nil, nil
+	r.job, r.conn, r.large, r.changing = nil, nil, nil, false
 	conn.Post(session.Event{Kind: session.JobDone, Job: job})
 }
 
@@ -138,7 +139,7 @@ func (r *runner) runHook(from *origin) {
 	case session.DrainHook:
 		r.protocol.OnDrain(r.enter(from), r.conn)
 	default:
-		r.protocol.OnClose(r.conn, r.job.Err)
+		r.runOnClose(r.job.Err)
 	}
 	returned = true
 }
@@ -240,7 +241,7 @@ func (r *runner) answer(failure error) (stayOpen bool) {
 			return false
 		}
 	}
-	return stayOpen
+	return stayOpen && (!r.changing || r.protocol.Datagrams) // the peer would not know which protocol is spoken
 }
 
 // detach is called for a running handler, by any goroutine, under the request's lock.

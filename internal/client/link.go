@@ -34,6 +34,7 @@ type Config struct {
 	Tagged   bool
 	Greeting func(ctx context.Context, call func(request []byte) ([]byte, error)) error
 	OnClose  func(cause error)
+	Checker  codec.Checker // or nil
 	// Protocol has the codec, TLS and limits. Its RequestTimeout is that of a call.
 	Protocol transport.Protocol
 }
@@ -42,7 +43,6 @@ type Config struct {
 // Any goroutine may use it.
 type Link struct {
 	config   Config
-	checker  codec.Checker // or nil
 	home     transport.Home
 	ctx      context.Context // ends at Close
 	cancel   context.CancelFunc
@@ -73,7 +73,6 @@ type Link struct {
 // NewLink returns a link that has not dialled yet.
 func NewLink(config Config, home transport.Home) *Link {
 	l := &Link{config: config, home: home, wires: map[*wire]bool{}}
-	l.checker, _ = config.Protocol.Codec.(codec.Checker)
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	return l
 }
@@ -171,8 +170,8 @@ func (l *Link) send(ctx context.Context, request []byte, to receiver, on *wire) 
 	}
 	c := l.newCall()
 	frame, err := l.config.Protocol.Codec.Encode(line.spare(len(request)+framingRoom), request, c.tag)
-	if err == nil && l.checker != nil {
-		err = l.checker.CheckFrame(frame)
+	if err == nil && l.config.Checker != nil {
+		err = l.config.Checker.CheckFrame(frame)
 	}
 	if err != nil {
 		l.recycle(c)

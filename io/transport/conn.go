@@ -261,7 +261,7 @@ func (c *conn) release() {
 	c.released = true
 	c.cancel()
 	// Without a reset, a peer that was cut off would wait for room until the kernel forgets the socket.
-	if c.endpoint.driver.Release(c, ending.Dropped || ending.CutOff); c.layers != nil {
+	if c.endpoint.driver.Release(c, ending.Dropped || ending.Torn || ending.CutOff); c.layers != nil {
 		ending.Cause = c.layers.release(ending.Cause)
 	}
 	c.endpoint.dial.report(cmp.Or(ending.Cause, io.ErrUnexpectedEOF))
