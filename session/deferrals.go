@@ -29,7 +29,6 @@ type deferrals struct {
 	promised int                 // of the window
 	charged  int                 // to the budget
 	borrowed int
-	bodyRead int       // charged for what a handler may have kept
 	widened  uint8     // times since the last reply
 	parked   *Deferred // whose handler waits for its turn to write
 	// These are 0 when not set.
@@ -109,11 +108,6 @@ func (ds *deferrals) widen(size *memory.Estimate, env *Env) {
 	ds.promise(*size, env)
 }
 
-func (ds *deferrals) setBodyRead(bytes int, env *Env) {
-	env.Account.AddReplies(bytes - ds.bodyRead)
-	ds.bodyRead = bytes
-}
-
 // handlerParked reports whether the running handler cannot go on before the earlier replies are out. A failure among
 // those is then answered meanwhile, since waiting for the handler would be waiting for ever.
 func (ds *deferrals) handlerParked() bool {
@@ -178,11 +172,7 @@ func (s *Session) streamed(d *Deferred, now Time) {
 	}
 	if body := d.body.Load(); body != nil {
 		had := body.ownDeadline
-		read := body.catchUp()
-		if w.queue.charge(-read); body == w.input.body {
-			if !w.input.raw && s.env.Account.Budget.HasRoom(read) { // a guess must not keep small requests out
-				w.deferrals.setBodyRead(min(w.deferrals.bodyRead+read, memory.KeptBody), s.env)
-			}
+		if w.queue.charge(-body.catchUp()); body == w.input.body {
 			if had != body.ownDeadline {
 				w.reading.frameDue = 0
 			}
@@ -226,7 +216,9 @@ func (s *Session) retire(d *Deferred) {
 	w.queue.charge(-deferredOverhead)
 	if body := d.body.Load(); body != nil {
 		w.queue.charge(-body.abandon())
-		w.deferrals.setBodyRead(0, s.env)
+	}
+	if d.place.bulk = false; d.bulk.Load() {
+		s.env.Account.AddReplies(-memory.KernelCost)
 	}
 	w.queue.release(d.batch)
 	w.output.finish(&d.place)

@@ -37,8 +37,9 @@ type Deferred struct {
 
 	mu      sync.Mutex
 	done    atomic.Bool
-	dropped bool    // nothing more will be sent
-	stream  *stream // nil unless it has written
+	bulk    atomic.Bool // the budget has been charged for the kernel's queue
+	dropped bool        // nothing more will be sent
+	stream  *stream     // nil unless it has written
 
 	// Fixed by the job.
 	index int32 // of the request in its batch
@@ -122,6 +123,10 @@ func (d *Deferred) Write(part Part, window int, budget *memory.Budget, post func
 			continue
 		}
 		size := min(len(part.Data)-written, largestChunk, room)
+		// Charging the kernel's queue only once it is full would come too late to hold back a burst of downloads.
+		if size >= leastWindow && !d.bulk.Swap(true) {
+			budget.AddReplies(memory.KernelCost)
+		}
 		s.append(part.Data[written:][:size], room, budget)
 		written, s.torn = written+size, s.torn || !part.Framed
 		s.midFrame = written < len(part.Data)
@@ -215,6 +220,7 @@ func (d *Deferred) takeWritten() (chunks *buffer.Buffer, whole, parked bool) {
 	if s := d.stream; s != nil {
 		chunks, parked, s.first, s.last, s.posted = s.first, s.parked, nil, nil, false
 		whole, d.place.streams = !s.torn && !s.midFrame, true
+		d.place.bulk = d.bulk.Load()
 	}
 	return chunks, whole, parked
 }

@@ -97,6 +97,7 @@ func (s *Session) assignRequests(job *Job) {
 	}
 	job.Requests, job.Expected, job.Arrived = requests, s.history.replySize, max(b.arrived, w.schedule.heldUntil)
 	job.batch, job.first, job.covered, job.exclusive = b, b.next, len(requests), s.exclusive(b, requests)
+	job.StreamsBody = b.body != nil
 	job.room, job.promise = s.outputRoom(), promiseOf(s.history.deferredSize)
 	if size := s.history.deferredSize; size.Measured() && size > memory.LeastShare {
 		job.pledge = int(size)

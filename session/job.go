@@ -57,6 +57,8 @@ type Job struct {
 	// Verdict is set by the worker to close the connection after this job's output: ErrClose or the cause.
 	// A Failure that has it from the start is past answering.
 	Verdict error
+	// StreamsBody says that the job's one request has a body that arrives while its handler runs.
+	StreamsBody bool
 	// Repeat says that the job's request has been counted, when it was deferred.
 	Repeat bool
 	// Observer is that of the deferred request which a Failure answers.

@@ -24,6 +24,7 @@ type place struct {
 	sent     int               // of the first chunk
 	pushes   bool              // the chunks are shared messages
 	streams  bool              // a writer counts the chunks
+	bulk     bool              // and has paid for the kernel's queue
 	leads    bool              // and has been told that it is first in line
 	finished bool              // no more chunks will come
 	listed   bool
@@ -47,8 +48,8 @@ type output struct {
 	spare      place    // saves most pushes an allocation
 	backlog    *Backlog // counts the pushes
 	bytes      int
-	// undelivered is what the budget has been told waits for the peer.
-	undelivered int
+	// undelivered is what the budget has been told waits for the peer, and kernel what it is charged beside that.
+	undelivered, kernel int
 
 	lent       bool // a write of the output is under way
 	final      bool // not even a push may follow: the output ends with a farewell, or inside a frame
@@ -284,14 +285,16 @@ func (o *output) settle(blocked, stalled bool) {
 }
 
 func (o *output) noteUndelivered(blocked bool) {
-	undelivered := 0
+	undelivered, kernel := 0, 0
 	if blocked {
-		undelivered = o.bytes + memory.KernelCost
+		if undelivered = o.bytes + memory.KernelCost; o.head == nil || !o.head.bulk {
+			kernel = memory.KernelCost
+		}
 	}
-	if undelivered != o.undelivered {
+	if undelivered != o.undelivered || kernel != o.kernel {
 		o.env.Account.AddUndelivered(undelivered - o.undelivered)
-		o.env.Account.AddReplies(min(undelivered, memory.KernelCost) - min(o.undelivered, memory.KernelCost))
-		o.undelivered = undelivered
+		o.env.Account.AddReplies(kernel - o.kernel)
+		o.undelivered, o.kernel = undelivered, kernel
 	}
 }
 

@@ -69,7 +69,6 @@ func (s *Session) Stalled(now Time, kernel func() Queues) int {
 		return 0
 	}
 	bytes := w.input.charged + w.queue.bytes + max(w.output.bytes, w.output.undelivered) + w.deferrals.charged
-	bytes += w.deferrals.bodyRead
 	return max(bytes+min(len(w.schedule.running), len(w.deferrals.open))*memory.HandlerCost, 1)
 }
 

@@ -78,12 +78,13 @@ type worker struct {
 	// The pool's lock guards these.
 	placed  bool // it counts against the pool's size
 	charged int  // to the budget, for its job
+	kept    int  // of that, for a body
 }
 
 // work is the pond task. It also ends when a handler calls runtime.Goexit, and then another takes its place.
 func (p *Pool) work() {
 	w := &worker{pool: p, wakeup: make(chan bool, 1)}
-	w.runner.worker = w
+	w.worker = w
 	dismissed := false
 	defer func() {
 		if !dismissed {
@@ -152,6 +153,10 @@ func (p *Pool) place(w *worker, task Task) {
 	if p.crew.size == memory.Unlimited && p.crew.busy > unchargedWorkers {
 		w.charged += memory.HandlerCost
 	}
+	if w.kept = 0; task.Job.StreamsBody {
+		w.kept = memory.KeptBody
+	}
+	w.charged += w.kept
 	p.budget.AddReplies(w.charged)
 }
 
@@ -173,7 +178,7 @@ func (p *Pool) finish(w *worker) {
 // detach gives the place of a handler that is about to wait for a peer to another worker.
 func (p *Pool) detach(w *worker) {
 	p.mu.Lock()
-	p.unplace(w, memory.HandlerCost)
+	p.unplace(w, memory.HandlerCost+w.kept)
 	p.detached.Add(1)
 	p.forecast.front = nil
 	p.recruitAndUnlock()
