@@ -23,7 +23,7 @@ func (r *Reply) inner() *workers.Reply { return (*workers.Reply)(r) }
 func Defer(ctx context.Context) *Reply { return (*Reply)(workers.Defer(ctx)) }
 
 // Done finishes the request with what a [Handler] would have returned, and never blocks. The reply is copied and
-// framed. After a Write or Send, an error resets the connection without [Server.OnError], since half a reply is out.
+// framed. After a Write, an error resets the connection without [Server.OnError], since half a reply is out.
 // Later calls do nothing.
 func (r *Reply) Done(reply []byte, err error) { r.inner().Done(reply, err) }
 
@@ -36,6 +36,7 @@ func (r *Reply) Done(reply []byte, err error) { r.inner().Done(reply, err) }
 func (r *Reply) Write(p []byte) (int, error) { return r.inner().Write(p) }
 
 // Send is [Reply.Write] for a reply of many frames, such as rows: it frames each message as it would a whole reply.
+// After whole frames, [Server.OnError] can still answer an error.
 func (r *Reply) Send(message []byte) error { return r.inner().Send(message) }
 
 // Read streams the body of a request that its codec marked with codec.More, and returns io.EOF at its end, or at

@@ -12,7 +12,7 @@ import (
 // Switch changes the protocol of a running handler's connection. After this request's reply, the connection has the
 // codec, handler, hooks and limits of to, beginning with OnOpen, and keeps its engine, its TLS and its [State].
 // At its end, the OnClose of each server that it has had runs. A request that fails after Switch closes it instead.
-// The engine keeps to for as long as it runs, so make one for all connections and not one for each.
+// One server can take all connections, and needs no listener. If it has OnShutdown, it is kept until the stop.
 //
 // Bytes that the peer has sent ahead go to the new codec, provided that the old one marked the request with
 // codec.Pivot. If it did not, and has decoded them, the connection is closed after the reply.

@@ -3,7 +3,7 @@ package codec
 import "fmt"
 
 // Fixed cuts the input into requests of exactly size bytes, and sends replies as they are.
-// It panics unless size is positive.
+// A client's requests must have that size too. It panics unless size is positive.
 func Fixed(size int) Codec {
 	if size <= 0 {
 		panic("codec: fixed size must be positive")
