@@ -12,6 +12,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -868,4 +869,23 @@ func TestAHostsClientOutlastsTheRequestsOfEveryReactor(t *testing.T) {
 		late.close()
 		check(t, receive(t, stopped))
 	}
+}
+
+func TestAGreetingThatEndsItsGoroutineFailsOnlyThatConnection(t *testing.T) {
+	withCaller(func(t *testing.T, c *caller) {
+		var greeted atomic.Bool
+		c.Greeting = func(context.Context, func([]byte) ([]byte, error)) error {
+			if !greeted.Swap(true) {
+				runtime.Goexit()
+			}
+			return nil
+		}
+		_ = c.call(t.Context(), "first").expectFailure(nil, neverSent)
+		c.accept().close()
+		p := c.call(t.Context(), "second")
+		peer := c.accept()
+		peer.expect("second")
+		peer.send("answer\n")
+		p.expect("answer")
+	})(t, newFixture(t, model{}))
 }

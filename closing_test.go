@@ -319,3 +319,11 @@ func TestAnOnShutdownThatDoesNotReturnCostsOnlyItself(t *testing.T) {
 		}
 	}
 }
+
+func TestANilPointerFromOnOpenCostsOnlyItsConnection(t *testing.T) {
+	f := newFixture(t, model{})
+	f.OnOpen = func(context.Context, *hsha.Conn) error { return (*net.OpError)(nil) }
+	f.start()
+	f.dial().expectEnd()
+	eventually(t, "the panic is counted", func() bool { return f.Stats().Panics == 1 })
+}

@@ -109,6 +109,7 @@ func TestATLSCallbacksContextEndsWithItsHandshake(t *testing.T) {
 	for name, end := range map[string]func(*fixture, *client){
 		"reset":   func(_ *fixture, c *client) { c.reset() },
 		"stop":    func(f *fixture, _ *client) { f.stopInBackground() },
+		"close":   func(f *fixture, _ *client) { _ = f.Close() },
 		"timeout": func(*fixture, *client) {},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -132,7 +133,9 @@ func TestATLSCallbacksContextEndsWithItsHandshake(t *testing.T) {
 			f.awaitWaiting(1)
 			end(f, c)
 			receive(t, ended)
-			check(t, f.stop()) // which, unlike Close, waits for the handshake's goroutine
+			if check(t, f.stop()); f.Stats().Buffered != 0 {
+				t.Errorf("%d bytes are still counted", f.Stats().Buffered)
+			}
 		})
 	}
 }

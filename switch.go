@@ -21,12 +21,12 @@ func Switch(ctx context.Context, to *Server) error {
 	if conn == nil {
 		return errors.New("hsha: Switch needs a handler's context")
 	}
-	if to.Handler == nil {
-		return errNoHandler
-	}
 	protocol, err := to.protocolOn(transport.HomeOf(conn).Engine())
 	if err != nil {
 		return err
+	}
+	if protocol.Handler == nil {
+		return errNoHandler
 	}
 	return transport.Switch(ctx, protocol)
 }

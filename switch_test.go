@@ -402,3 +402,25 @@ func TestTheOnCloseOfEachProtocolRunsAfterASwitch(t *testing.T) {
 		f.expectCause(nil)
 	})
 }
+
+func TestAServerFirstSwitchedToDuringAStopIsPreparedAndHearsOfIt(t *testing.T) {
+	f := newFixture(t, model{})
+	heard, stopping := make(chan struct{}), make(chan struct{})
+	next := &hsha.Server{
+		Prepare:    func(s *hsha.Server) error { s.Handler = echo; return nil },
+		OnShutdown: func() { close(heard) },
+	}
+	f.OnShutdown = func() { close(stopping) }
+	changeAt(f, "switch", func(ctx context.Context, _ *hsha.Conn) error {
+		f.waiting.Add(1)
+		<-stopping
+		return hsha.Switch(ctx, next)
+	})
+	f.start()
+	c := f.dial()
+	c.send("switch\n")
+	f.awaitWaiting(1)
+	f.stopInBackground()
+	c.expect("changing")
+	receive(t, heard)
+}

@@ -136,6 +136,9 @@ func (r *runner) runHook(from *origin) {
 	switch r.job.Kind {
 	case session.OpenHook:
 		r.job.Verdict = r.protocol.OnOpen(r.enter(from), r.conn)
+		if errors.Is(r.job.Verdict, session.ErrClose) { // here, since the Unwrap of a nil pointer may panic
+			r.job.Verdict = session.ErrClose
+		}
 	case session.DrainHook:
 		r.protocol.OnDrain(r.enter(from), r.conn)
 	default:

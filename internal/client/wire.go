@@ -32,6 +32,8 @@ type wire struct {
 	cause    error // why it has ended
 }
 
+var errGreetingExited = errors.New("the greeting ended its goroutine")
+
 func (l *Link) dialSoon() {
 	if !l.dialing {
 		l.dialing = true
@@ -46,7 +48,12 @@ func (l *Link) dial(after time.Duration) {
 	}
 	w := &wire{link: l}
 	w.flush = w.flushNow
-	err := w.open()
+	err := errGreetingExited
+	defer func() { l.dialed(w, err) }()
+	err = w.open()
+}
+
+func (l *Link) dialed(w *wire, err error) {
 	var failures []failure
 	l.mu.Lock()
 	if err = cmp.Or(err, w.cause); err != nil {

@@ -117,7 +117,11 @@ func (e *Engine) Register(p *Protocol) {
 	if p.OnShutdown != nil {
 		e.stop.mu.Lock()
 		defer e.stop.mu.Unlock()
-		e.stop.hooks = append(e.stop.hooks, p.OnShutdown)
+		if e.stop.hooksRun {
+			go e.runHook(p.OnShutdown)
+		} else {
+			e.stop.hooks = append(e.stop.hooks, p.OnShutdown)
+		}
 	}
 }
 

@@ -174,6 +174,7 @@ func (r *reactor) finishTurn() {
 	}
 	switch {
 	case r.stop.begun && r.conns.empty() && (r.stop.forced || r.engine.allServed() && !r.handshakes.Running()):
+		r.handshakes.Forget()
 		r.loop.Stop()
 	case r.touched.Len() > 0 || r.dispatcher.woke:
 		r.loop.Signal().Raise()

@@ -29,9 +29,10 @@ type stopper struct {
 	// served counts the reactors that have no connections left but clients'.
 	served atomic.Int64
 
-	mu      sync.Mutex
-	hooks   []func()
-	failure error
+	mu       sync.Mutex
+	hooks    []func()
+	hooksRun bool
+	failure  error
 	// callers counts the calls of Shutdown and Close under way. Each hears of the losses, and the last clears them.
 	callers int
 	losses
@@ -122,6 +123,7 @@ func (e *Engine) beginStop(readFor time.Duration) {
 		oneWayUntil := time.Since(e.epoch) + readFor
 		e.stop.mu.Lock()
 		hooks := e.stop.hooks
+		e.stop.hooksRun = true
 		e.stop.mu.Unlock()
 		go func() {
 			for _, hook := range hooks {

@@ -220,9 +220,7 @@ func (hs *Handshakes) waits(h *handshake) {
 }
 
 func (hs *Handshakes) ended(h *handshake, err error) {
-	hs.running--
-	hs.account.AddInput(-handshakeCost)
-	hs.account.Publish()
+	hs.release(1)
 	hs.unlist(h)
 	h.cancel()
 	defer hs.admit()
@@ -233,6 +231,16 @@ func (hs *Handshakes) ended(h *handshake, err error) {
 		h.tls.handshake, h.tls.pipe.inErr = nil, nil
 	}
 	h.peer.HandshakeEnded(err)
+}
+
+// Forget stops counting the goroutines that a forced stop does not wait for.
+func (hs *Handshakes) Forget() { hs.release(hs.running) }
+
+func (hs *Handshakes) release(count int) {
+	count = min(count, hs.running)
+	hs.running -= count
+	hs.account.AddInput(-count * handshakeCost)
+	hs.account.Publish()
 }
 
 // Running reports whether any handshake's goroutine has yet to end.
