@@ -36,7 +36,7 @@ func (r *Reply) Done(reply []byte, err error) { r.inner().Done(reply, err) }
 func (r *Reply) Write(p []byte) (int, error) { return r.inner().Write(p) }
 
 // Send is [Reply.Write] for a reply of many frames, such as rows: it frames each message as it would a whole reply.
-// After whole frames, [Server.OnError] can still answer an error.
+// After whole frames, [Server.OnError] can still answer an error. Without it, the connection is reset.
 func (r *Reply) Send(message []byte) error { return r.inner().Send(message) }
 
 // Read streams the body of a request that its codec marked with codec.More, and returns io.EOF at its end, or at

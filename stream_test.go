@@ -213,15 +213,20 @@ func TestStalledBodiesBehindLargeHeadsKeepWithinTheBudget(t *testing.T) {
 
 func TestAStreamThatFailsEndsWithAReset(t *testing.T) {
 	onEveryPool(t, func(t *testing.T, f *fixture) {
-		f.Handler = func(ctx context.Context, _ *hsha.Conn, _, _ []byte) ([]byte, error) {
+		f.Handler = func(ctx context.Context, _ *hsha.Conn, request, _ []byte) ([]byte, error) {
+			if string(request) == "rows" {
+				return nil, errors.Join(hsha.Defer(ctx).Send([]byte("row")), errAsked)
+			}
 			_, err := hsha.Defer(ctx).Write([]byte("half"))
 			return nil, errors.Join(err, errAsked)
 		}
 		f.start()
-		c := f.dial()
-		c.send("get\n")
-		if got, err := io.ReadAll(c.reader); string(got) != "half" || !errors.Is(err, syscall.ECONNRESET) {
-			t.Errorf("got %q and error %v", got, err)
+		for request, want := range map[string]string{"bytes\n": "half", "rows\n": "row\n"} {
+			c := f.dial()
+			c.send(request)
+			if got, err := io.ReadAll(c.reader); string(got) != want || !errors.Is(err, syscall.ECONNRESET) {
+				t.Errorf("got %q and error %v, want %q and a reset", got, err, want)
+			}
 		}
 	})
 }

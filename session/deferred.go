@@ -63,6 +63,7 @@ type stream struct {
 	leading     bool // the earlier replies are all out
 	parked      bool // the handler is waiting for that
 	midFrame    bool // what has been written ends inside one of its frames
+	begun       bool // something has been written
 	torn        bool // the output may end inside a frame, so no error reply can follow
 }
 
@@ -129,7 +130,7 @@ func (d *Deferred) Write(part Part, window int, budget *memory.Budget, post func
 		}
 		s.append(part.Data[written:][:size], room, budget)
 		written, s.torn = written+size, s.torn || !part.Framed
-		s.midFrame = written < len(part.Data)
+		s.begun, s.midFrame = true, written < len(part.Data)
 		tell()
 	}
 	return written, nil
@@ -206,10 +207,12 @@ func (d *Deferred) Claim() (first, answerable bool) {
 // Claimed reports whether Claim has been called.
 func (d *Deferred) Claimed() bool { return d.done.Load() }
 
-func (d *Deferred) isTorn() bool {
+// streamState reports whether a part of the reply is written, and whether that may end inside a frame.
+func (d *Deferred) streamState() (begun, torn bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.stream != nil && (d.stream.torn || d.stream.midFrame)
+	s := d.stream
+	return s != nil && (s.begun || s.torn), s != nil && (s.torn || s.midFrame)
 }
 
 // takeWritten returns the chain of chunks written since the last call, whether it ends with a whole frame, and

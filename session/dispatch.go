@@ -203,7 +203,10 @@ func (s *Session) closeAfter(last *place, verdict error) {
 	if errors.Is(verdict, ErrClose) {
 		verdict = nil
 	}
-	w, torn := s.work, verdict != nil && last.deferred != nil && last.deferred.isTorn()
+	w, begun, torn := s.work, false, false
+	if verdict != nil && last.deferred != nil {
+		begun, torn = last.deferred.streamState()
+	}
 	if s.env.Unordered && torn { // it has gone ahead of replies that are owed, and nothing can follow it
 		s.Abort(verdict)
 		return
@@ -221,5 +224,5 @@ func (s *Session) closeAfter(last *place, verdict error) {
 		w.schedule.hooks &^= DrainHook
 	}
 	w.output.sealAfter(last, torn)
-	w.ending.torn = torn
+	w.ending.torn = begun // whole frames would pass for the whole reply too
 }

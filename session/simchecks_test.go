@@ -111,7 +111,8 @@ func (c *simConn) noteEvent(event *Event) {
 	case hijacked:
 		c.wasHijacked = true
 	case ReplyDone:
-		c.aborted = c.aborted || c.env.Unordered && errors.Is(event.Err, errSim) && event.Reply.isTorn()
+		_, torn := event.Reply.streamState()
+		c.aborted = c.aborted || c.env.Unordered && errors.Is(event.Err, errSim) && torn
 		// Past the budget, a connection that is far behind pays. The event may bring output of its own.
 		share, brings := c.env.Account.Share(), !event.Reply.adopted || event.Reply.stream != nil
 		c.overshot = share == 0 && c.Load().OutputBytes > c.env.MaxPending || brings && share <= memory.LeastShare
