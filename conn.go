@@ -38,9 +38,7 @@ func (c *Conn) Context() context.Context { return c.inner().Context() }
 
 // SetValues gives the contexts of the connection's later requests the values of ctx, such as who has logged in.
 // They replace those of an earlier call, and come before those of [Server.BaseContext]. The end of ctx has no effect.
-func (c *Conn) SetValues(ctx context.Context) {
-	c.inner().SetLayered(func(l *workers.Layered) { l.Values = context.WithoutCancel(ctx) })
-}
+func (c *Conn) SetValues(ctx context.Context) { c.inner().SetValues(context.WithoutCancel(ctx)) }
 
 // Pause lets a handler slow its peer down without holding a worker: none of the connection's later requests starts
 // for d. Replies and pushes still flow, and [Server.Shutdown] ends the pause.

@@ -216,7 +216,8 @@ func TestABroadcastWaitsForTheSlowAndLeavesTheStalledBehind(t *testing.T) {
 		var text strings.Builder
 		_ = sendRows(rows, func(message []byte) error { _, err := fmt.Fprintf(&text, "%s\n", message); return err })
 		source.sendInBackground(text.String(), 1, nil)
-		awaitLag(t, slowConn)
+		// Whichever lags first holds the source back, and the other may then never get that far.
+		eventually(t, "a peer lags", func() bool { return max(slowConn.Backlog(), stalledConn.Backlog()) >= 32<<10 })
 		slow.expectRows(rows)
 		f.expectCause(hsha.ErrSlowReceiver)
 		f.awaitConns(2)

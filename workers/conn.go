@@ -106,10 +106,15 @@ func (c *Conn) SetLayered(change func(*Layered)) {
 			*fresh = *old
 		}
 		if change(fresh); c.layered.CompareAndSwap(old, fresh) {
-			c.halt() // the rest of a batch would get contexts with the old values
 			return
 		}
 	}
+}
+
+// SetValues gives later requests the values of a context.
+func (c *Conn) SetValues(values context.Context) {
+	c.SetLayered(func(l *Layered) { l.Values = values })
+	c.halt() // the rest of a batch would get contexts with the old values
 }
 
 // Endpoint changes with the connection's protocol.
