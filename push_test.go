@@ -48,9 +48,12 @@ func inBackground(work func() error) <-chan error {
 	return result
 }
 
-func awaitLag(t *testing.T, c *hsha.Conn) {
+// awaitLag waits for a backlog that holds a sender back, which goes on only below a quarter of MaxPending.
+func awaitLag(t *testing.T, conns ...*hsha.Conn) {
 	t.Helper()
-	eventually(t, "the peer lags", func() bool { return c.Backlog() >= 32<<10 })
+	eventually(t, "a peer lags", func() bool {
+		return slices.ContainsFunc(conns, func(c *hsha.Conn) bool { return c.Backlog() >= 16<<10 })
+	})
 }
 
 func TestAPublisherThatWaitsDeliversEverything(t *testing.T) {
@@ -216,8 +219,7 @@ func TestABroadcastWaitsForTheSlowAndLeavesTheStalledBehind(t *testing.T) {
 		var text strings.Builder
 		_ = sendRows(rows, func(message []byte) error { _, err := fmt.Fprintf(&text, "%s\n", message); return err })
 		source.sendInBackground(text.String(), 1, nil)
-		// Whichever lags first holds the source back, and the other may then never get that far.
-		eventually(t, "a peer lags", func() bool { return max(slowConn.Backlog(), stalledConn.Backlog()) >= 32<<10 })
+		awaitLag(t, slowConn, stalledConn) // whichever is first holds the source back
 		slow.expectRows(rows)
 		f.expectCause(hsha.ErrSlowReceiver)
 		f.awaitConns(2)

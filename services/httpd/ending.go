@@ -76,6 +76,8 @@ func (w *response) abort() ([]byte, error) {
 
 // fail readies the response for its job's failure, which the client sees as the status unless it has had another.
 func (w *response) fail(status int) {
+	// A stream that ended with the failure would be reset, but HTTP's framing tells the client already.
+	defer func() { _, _ = w.conclude(nil, hsha.ErrClose) }()
 	if w.stage >= headClosed {
 		w.cut()
 		return
