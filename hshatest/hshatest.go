@@ -21,6 +21,7 @@ import (
 	"context"
 	"io"
 	"net"
+	"net/netip"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -87,12 +88,30 @@ func (h *Harness) settle() {
 // Dial opens a connection.
 func (h *Harness) Dial() *Conn {
 	h.t.Helper()
-	pipe, err := h.listener.Dial()
+	pipe, err := h.listener.Dial(netip.Addr{})
 	if err != nil {
 		h.t.Fatalf("hshatest: %v", err)
 	}
 	h.settle()
 	return &Conn{harness: h, pipe: pipe}
+}
+
+// DialFrom opens a connection from an IP address, for a real client library. Any goroutine may call it. The connection
+// blocks as a socket does, and the clock moves by itself whenever everything in the test is waiting.
+func (h *Harness) DialFrom(ip netip.Addr) (net.Conn, error) {
+	pipe, err := h.listener.Dial(ip)
+	if err != nil {
+		return nil, err
+	}
+	return memnet.NewConn(pipe, net.TCPAddrFromAddrPort(pipe.ClientAddr)), nil
+}
+
+// BackEnd stands in for what the server reaches at an address, with an [hsha.Client] or [hsha.Server.Dial].
+// Any other address refuses connections, as this one does once it is closed, which the end of the test does.
+func (h *Harness) BackEnd(address string) net.Listener {
+	backEnd := h.listener.BackEnd(address)
+	h.t.Cleanup(func() { _ = backEnd.Close() })
+	return backEnd
 }
 
 // A Conn is the client's end of a connection. It reads only when asked: with 64 KiB unread, the server's output is

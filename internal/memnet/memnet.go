@@ -3,6 +3,7 @@
 package memnet
 
 import (
+	"cmp"
 	"errors"
 	"net"
 	"net/netip"
@@ -16,6 +17,8 @@ type Listener struct {
 	adopt  func(*Pipe) bool
 	idle   func() bool
 	dialed uint16
+
+	backEnds sync.Map // of *BackEnd, by address
 }
 
 // The addresses are from TEST-NET-1, which is reserved for examples.
@@ -47,13 +50,13 @@ func (l *Listener) Idle() bool {
 	return idle != nil && idle()
 }
 
-// Dial connects to the server.
-func (l *Listener) Dial() (*Pipe, error) {
+// Dial connects to the server, from a standard address if from is the zero value.
+func (l *Listener) Dial(from netip.Addr) (*Pipe, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.dialed++
-	pipe := &Pipe{ClientAddr: netip.AddrPortFrom(clientIP, l.dialed)}
-	pipe.Up.changed.L, pipe.Down.changed.L = &pipe.Up.mu, &pipe.Down.mu
+	pipe := newPipe()
+	pipe.ClientAddr = netip.AddrPortFrom(cmp.Or(from, clientIP), l.dialed)
 	if l.adopt == nil || !l.adopt(pipe) {
 		return nil, errors.New("connection refused: the server is not listening")
 	}
@@ -78,8 +81,14 @@ type Pipe struct {
 	// Up runs from the client to the server, and Down back.
 	Up, Down Stream
 
-	reset    atomic.Bool
-	onChange atomic.Pointer[func()]
+	reset, abandoned atomic.Bool
+	onChange         atomic.Pointer[func()]
+}
+
+func newPipe() *Pipe {
+	p := new(Pipe)
+	p.Up.changed.L, p.Down.changed.L = &p.Up.mu, &p.Down.mu
+	return p
 }
 
 // OnChange sets how the server hears of Notify.
@@ -95,5 +104,13 @@ func (p *Pipe) Notify() {
 // Reset is the client's abrupt close.
 func (p *Pipe) Reset() { p.reset.Store(true) }
 
-// WasReset reports whether Reset was called.
-func (p *Pipe) WasReset() bool { return p.reset.Load() }
+// Abandon says that the client will read no more.
+func (p *Pipe) Abandon() { p.abandoned.Store(true) }
+
+// WasAbandoned reports whether Abandon was called.
+func (p *Pipe) WasAbandoned() bool { return p.abandoned.Load() }
+
+// WasReset reports whether Reset was called, or output waits for a client that has left.
+func (p *Pipe) WasReset() bool {
+	return p.reset.Load() || p.WasAbandoned() && p.Down.Readable() && !p.Down.Ended()
+}

@@ -67,5 +67,12 @@ func (s *Stream) Read(p []byte) (int, error) {
 		}
 		s.changed.Wait()
 	}
+	s.changed.Broadcast() // there is room for a writer
 	return s.data.Read(p)
+}
+
+func (s *Stream) wake() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.changed.Broadcast()
 }

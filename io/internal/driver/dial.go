@@ -2,7 +2,6 @@ package driver
 
 import (
 	"context"
-	"errors"
 	"net"
 	"syscall"
 
@@ -29,8 +28,4 @@ func (*readiness) Dial(ctx context.Context, address string, options ListenOption
 		socket.LimitSilence(fd, options.Silence)
 	}
 	return s, conn.RemoteAddr(), conn.LocalAddr(), nil
-}
-
-func (*inMemory) Dial(context.Context, string, ListenOptions) (s Socket, remote, local net.Addr, err error) {
-	return s, nil, nil, errors.New("dial: there is no network under hshatest")
 }

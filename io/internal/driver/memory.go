@@ -1,10 +1,13 @@
 package driver
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net"
 	"net/netip"
+	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/hsha-go/hsha/internal/memnet"
@@ -15,7 +18,11 @@ import (
 type inMemory struct {
 	loop   *reactor.Loop
 	buffer []byte
-	pipes  []*memnet.Pipe // by the socket's fd
+	// network is the test's listener, which knows its back ends.
+	network atomic.Pointer[memnet.Listener]
+
+	mu    sync.Mutex     // for Dial
+	pipes []*memnet.Pipe // by the socket's fd
 }
 
 func (d *inMemory) Start(loop *reactor.Loop) error {
@@ -36,6 +43,7 @@ func (d *inMemory) Listen(original net.Listener, door Door, _ ListenOptions) (Li
 	if !ok {
 		return nil, errors.New("a server is either under hshatest or on real sockets")
 	}
+	d.network.Store(source)
 	l := &memoryListener{driver: d, door: door}
 	l.retry = d.loop.NewTimer(l.Resume)
 	source.Serve(func(pipe *memnet.Pipe) bool {
@@ -49,8 +57,7 @@ func (d *inMemory) Listen(original net.Listener, door Door, _ ListenOptions) (Li
 
 func (l *memoryListener) Resume() {
 	for d := l.driver; len(l.backlog) > 0 && l.door.Room() > 0; l.backlog = l.backlog[1:] {
-		d.pipes = append(d.pipes, l.backlog[0])
-		l.door.Accepted(Socket{fd: int32(len(d.pipes) - 1)}, l.backlog[0].ClientAddr, netip.AddrPort{})
+		l.door.Accepted(d.add(l.backlog[0]), l.backlog[0].ClientAddr, netip.AddrPort{})
 	}
 	if len(l.backlog) > 0 {
 		l.door.Crowded(len(l.backlog))
@@ -65,7 +72,29 @@ func (l *memoryListener) Stop() {
 	l.backlog = nil
 }
 
-func (d *inMemory) pipe(c Conn) *memnet.Pipe { return d.pipes[fdOf(c)] }
+func (d *inMemory) Dial(ctx context.Context, address string, _ ListenOptions) (
+	s Socket, remote, local net.Addr, err error,
+) {
+	network := d.network.Load()
+	pipe, remote, err := network.Reach(ctx, address)
+	if err != nil {
+		return s, nil, nil, err
+	}
+	return d.add(pipe), remote, network.Addr(), nil
+}
+
+func (d *inMemory) add(pipe *memnet.Pipe) Socket {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.pipes = append(d.pipes, pipe)
+	return Socket{fd: int32(len(d.pipes) - 1)}
+}
+
+func (d *inMemory) pipe(c Conn) *memnet.Pipe {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.pipes[fdOf(c)]
+}
 
 func (d *inMemory) Attach(c Conn) error {
 	d.pipe(c).OnChange(func() { d.pollSoon(c) })
@@ -108,7 +137,9 @@ func (d *inMemory) Send(c Conn, pieces [][]byte) {
 			break
 		}
 	}
-	c.Sent(total, c.Socket().is(sending))
+	if c.Sent(total, c.Socket().is(sending)); d.pipe(c).WasAbandoned() {
+		d.pollSoon(c) // to hear of the reset
+	}
 }
 
 func (d *inMemory) Await(c Conn, read bool) error {
@@ -129,8 +160,15 @@ func (d *inMemory) Release(c Conn, reset bool) {
 	if reset {
 		d.pipe(c).Down.End(syscall.ECONNRESET)
 	}
-	d.Shut(c, false)
-	d.pipes[fdOf(c)] = nil
+	d.Discard(*c.Socket())
+}
+
+func (d *inMemory) Discard(s Socket) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.pipes[s.fd].Down.End(io.EOF)
+	d.pipes[s.fd].Up.End(io.EOF)
+	d.pipes[s.fd] = nil
 }
 
 // What a pipe holds stands for the peer's own buffers, so there is no kernel to ask.
@@ -138,4 +176,3 @@ func (d *inMemory) Release(c Conn, reset bool) {
 func (*inMemory) Unread(Conn) int       { return 0 }
 func (*inMemory) Undelivered(Conn) int  { return 0 }
 func (*inMemory) LimitUnsent(Conn, int) {}
-func (*inMemory) Discard(Socket)        {}
