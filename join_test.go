@@ -174,6 +174,7 @@ func TestAJoinWithAPeerThatHasAlreadyLeftClosesTheOther(t *testing.T) {
 		outbound := &hsha.Server{Host: f.Server, TLS: b.clientTLS}
 		f.OnOpen = func(ctx context.Context, c *hsha.Conn) error {
 			other, err := outbound.Dial(ctx, b.address)
+			f.waiting.Add(1)
 			if <-f.gate; err == nil {
 				hsha.Join(c, other)
 			}
@@ -184,7 +185,7 @@ func TestAJoinWithAPeerThatHasAlreadyLeftClosesTheOther(t *testing.T) {
 		firstFar := b.accept()
 		secondNear := f.dial()
 		secondFar := b.accept()
-		f.awaitState("open", 2)
+		f.awaitWaiting(2) // an earlier reset would fail the dial
 		firstNear.reset()
 		secondFar.reset()
 		f.openGate()

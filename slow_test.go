@@ -63,7 +63,12 @@ func TestSlowDeferredRepliesDoNotWidenTheWindowWithoutBound(t *testing.T) {
 }
 
 func TestSlowPeersFinishAndStalledOnesStopNobody(t *testing.T) {
+	var secure sync.Mutex // under the race detector, the handshakes of several models would take all cores for 10 s
 	onEveryModel(t, func(t *testing.T, f *fixture) {
+		if f.model.tls {
+			secure.Lock()
+			defer secure.Unlock()
+		}
 		var rows sync.WaitGroup
 		defer rows.Wait()
 		for _, row := range crowd.SmallRows {
