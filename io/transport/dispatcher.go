@@ -115,10 +115,17 @@ func (d *dispatcher) submit() {
 	woke, overdue := d.inline.Run(&d.guard, false) || d.woke, d.owesYield && !d.loop.Slept()
 	d.woke = false
 	// Parking gives way too, so a reactor that is about to do that saves two thread switches.
-	d.owesYield = woke && !overdue && d.handlersWait() && d.loop.SetParking(d.out > 0)
+	d.owesYield = woke && !overdue && d.handlersWait() && d.loop.SetParking(d.out > 0 && !d.procsAreSpare())
 	if !d.owesYield && (woke || overdue) {
 		d.yield()
 	}
+}
+
+// procsAreSpare reports whether an idle P runs Go's poller whatever the workers do, as with ReserveProcs. Parking would
+// then only add a thread to wake while the cores are busy.
+func (d *dispatcher) procsAreSpare() bool {
+	procs, cores := d.spinner.procs(d.loop.Now())
+	return procs > cores && procs-1 > d.size
 }
 
 // handlersWait reports whether handlers take so long that they are most likely waiting for something.
@@ -141,7 +148,7 @@ func (d *dispatcher) yield() {
 
 // prepareToWait returns how long the loop should spin. Whatever is under way elsewhere may need Go's poller.
 func (d *dispatcher) prepareToWait(deferred int) time.Duration {
-	d.loop.SetParking(d.out > 0 || deferred > 0)
+	d.loop.SetParking((d.out > 0 || deferred > 0) && !d.procsAreSpare())
 	if spin := d.spinner.spinTime(d.loop, d.out); !d.handlersWait() {
 		return spin
 	}
