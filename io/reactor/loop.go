@@ -48,6 +48,7 @@ type Loop struct {
 	busySince   atomic.Int64
 	parker      parker // nil if the poller is none
 	park, slept bool
+	parkedLast  bool // the last sleep was through Go's poller
 }
 
 type parker interface {
@@ -177,7 +178,14 @@ func (l *Loop) poll() ([]poller.Event, error) {
 	}
 	defer l.signal.Woke()
 	if l.slept = true; l.park {
+		l.parkedLast = true
 		return l.parker.Park(timeout)
+	}
+	if l.parkedLast {
+		// The thread that watched Go's poller left it to wake us, and other goroutines' sockets would wait 10 ms for
+		// the runtime to notice. Any new goroutine sends a thread back there.
+		l.parkedLast = false
+		go func() {}()
 	}
 	return l.poller.Wait(timeout)
 }
