@@ -17,9 +17,8 @@ import (
 	"github.com/hsha-go/hsha/workers"
 )
 
-// A Client calls a back end that gives one answer to each request and sends nothing else; for any other, see
-// [Server.Dial]. Only Address is required. Any goroutine may use it, and its fields must not change once it has been
-// used.
+// A Client calls a back end that gives one answer to each request; for one that also pushes, see [Server.Dial].
+// Only Address is required. Any goroutine may use it, and its fields must not change once it has been used.
 //
 // It dials on first use, and again with back-off when the connection is lost. All callers' requests are pipelined over
 // one connection for each reactor: that of the handler whose context they pass, or else the Host's or the client's own.
@@ -37,6 +36,7 @@ type Client struct {
 	// TLS, if set, secures the connections.
 	TLS *tls.Config
 	// Greeting, if set, runs on each new connection before any other request is sent, to log in for example.
+	// A nil request sends nothing, and waits for a frame that the back end sends by itself, such as its banner.
 	Greeting func(ctx context.Context, call func(request []byte) (answer []byte, err error)) error
 	// OnClose, if set, is told when a connection that was ready for calls has ended. It must not block.
 	OnClose func(cause error)

@@ -231,14 +231,39 @@ func TestAnAnswerThatNobodyAskedForGoesToNobody(t *testing.T) {
 			t.Errorf("closed with %v", cause)
 		}
 
-		// The second request is made once the doubled answer has been read, so that cannot be its answer.
-		second := make(chan *pending, 1)
-		c.Go(t.Context(), []byte("first"), func([]byte, error) { second <- c.ask("second") })
+		a, b := c.ask("a"), c.ask("b")
 		peer := c.accept()
-		peer.expect("first")
-		peer.send("one\none\n")
-		_ = receive(t, second).expectFailure(hsha.ErrUnasked, neverSent)
+		peer.expect("a", "b")
+		peer.send("half of A\nrest of A\nB\n")
+		_, _ = a.expectFailure(hsha.ErrUnasked, maybeSent), b.expectFailure(hsha.ErrUnasked, maybeSent)
 		c.expectRecovery()
+	}))
+}
+
+func TestAGreetingReadsABannerAndLeavesNoneOfItToACall(t *testing.T) {
+	onEveryModel(t, withCaller(func(t *testing.T, c *caller) {
+		c.Greeting = func(_ context.Context, call func([]byte) ([]byte, error)) error {
+			for {
+				if line, err := call(nil); err != nil || string(line) == "ready" {
+					if err == nil {
+						_, err = call([]byte("hello"))
+					}
+					return err
+				}
+			}
+		}
+		p := c.call(t.Context(), "ask")
+		peer := c.accept()
+		peer.ask("a banner\nof three lines\nready", "hello")
+		peer.ask("welcome", "ask")
+		peer.send("answer\n")
+		p.expect("answer")
+		peer.close()
+		eventually(t, "the client has noticed", func() bool { return c.Stats().Conns == 0 })
+
+		p = c.call(t.Context(), "ask")
+		c.accept().sendInBackground("a banner without end\n", 1<<16, nil)
+		_ = p.expectFailure(hsha.ErrUnasked, neverSent)
 	}))
 }
 

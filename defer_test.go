@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hsha-go/hsha"
 )
@@ -129,6 +130,19 @@ func TestOnDrainCanFinishTheReplyOfAHalfClosedPeer(t *testing.T) {
 		f.awaitState("draining", 1)
 		check(t, f.stop())
 		c.expect("stopping")
+	})
+}
+
+func TestAHalfClosedPeerSeesNoCleanEndInPlaceOfAForgottenReply(t *testing.T) {
+	onEveryModel(t, func(_ *testing.T, f *fixture) {
+		f.Limits.RequestTimeout = 50 * time.Millisecond
+		deferLater(f)
+		f.start()
+		c := f.dial()
+		c.send("first\nlater never\n")
+		c.closeWrite()
+		c.expect("first")
+		c.expectCut()
 	})
 }
 

@@ -108,6 +108,19 @@ func TestAResetPassesThroughAJoin(t *testing.T) {
 	})
 }
 
+func TestTLSThatEndsWithoutCloseNotifyIsCutOnTheOtherSideOfAJoin(t *testing.T) {
+	onBothSides(t, func(_ *testing.T, f *fixture, near, far *client) {
+		near.send("part\n")
+		far.expect("part")
+		if near.close(); f.model.tls {
+			far.expectCut()
+		} else {
+			far.expectEnd()
+		}
+		far.close()
+	})
+}
+
 // flood writes numbered pieces until stop is set, and then half-closes.
 func flood(c *client, sent *atomic.Int64, stop *atomic.Bool) {
 	for n := 0; !stop.Load(); n++ {

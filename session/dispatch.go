@@ -224,5 +224,6 @@ func (s *Session) closeAfter(last *place, verdict error) {
 		w.schedule.hooks &^= DrainHook
 	}
 	w.output.sealAfter(last, torn)
-	w.ending.torn = begun // whole frames would pass for the whole reply too
+	// Whole frames would pass for the whole reply too, and a peer that has half-closed expects our end of output.
+	w.ending.torn = begun || errors.Is(verdict, errForgotten) && len(last.chunks) == 0
 }

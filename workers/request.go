@@ -99,6 +99,12 @@ func RefuseInline(ctx context.Context) error {
 // Woke is for an inline handler, with its own context, that has made a goroutine runnable.
 func Woke(ctx context.Context) { ctx.(*requestContext).runner.woke = true }
 
+// Following is for an inline handler, with its own context. It counts the requests behind its own in the job.
+func Following(ctx context.Context) int {
+	job := ctx.(*requestContext).runner.job
+	return len(job.Requests) - job.Finished - 1
+}
+
 // SendTag is Send with a tag.
 func (c *Conn) SendTag(message []byte, tag codec.Tag) error {
 	framed, err := session.Frame(c.endpoint.Load().Codec, message, tag)

@@ -30,9 +30,8 @@ type wire struct {
 	flushing bool
 	ready    bool  // it has been greeted
 	cause    error // why it has ended
+	unasked  unasked
 }
-
-var errGreetingExited = errors.New("the greeting ended its goroutine")
 
 func (l *Link) dialSoon() {
 	if !l.dialing {
@@ -56,7 +55,7 @@ func (l *Link) dial(after time.Duration) {
 func (l *Link) dialed(w *wire, err error) {
 	var failures []failure
 	l.mu.Lock()
-	if err = cmp.Or(err, w.cause); err != nil {
+	if err = cmp.Or(err, w.cause, w.unasked.unread()); err != nil {
 		l.backOff = min(max(2*l.backOff, firstBackOff), lastBackOff)
 		l.retryAt = time.Now().Add(l.backOff)
 		failures = append(w.endLocked(err), l.failAll(&l.waiting, err)...)
@@ -95,12 +94,6 @@ func (w *wire) open() error {
 		return fmt.Errorf("greeting: %w", err)
 	}
 	return nil
-}
-
-func (w *wire) greet(ctx context.Context) (err error) {
-	l := w.link
-	defer l.containPanic(&err)
-	return l.config.Greeting(ctx, func(request []byte) ([]byte, error) { return l.call(ctx, request, nil, w) })
 }
 
 // flushSoon has all the requests that are made until the reactor's next turn sent in one write.
@@ -143,22 +136,23 @@ func (w *wire) Awaited() int {
 	return w.line.count((*call).listens, memory.Unlimited)
 }
 
-// claim finds the call that an answer is for, and returns who is to get it.
-func (w *wire) claim(tag codec.Tag, size int) (to receiver, asked bool) {
+// claim finds the call that an answer is for, and returns who is to get it. So many more have arrived with it.
+func (w *wire) claim(tag codec.Tag, answer []byte, more int) (to receiver, wanted bool) {
 	l := w.link
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	calls := &w.line.calls
-	l.counters.BytesRead += uint64(size)
-	if calls.Len() == 0 {
-		return to, false
-	}
-	c := calls.At(0)
-	if l.config.Tagged {
+	l.counters.BytesRead += uint64(len(answer))
+	var c *call
+	switch sent := calls.Len() - w.line.unsent; {
+	case sent == 0:
+	case l.config.Tagged:
 		c = l.tags.find(tag)
+	case more < sent || !w.ready: // else one of them is too many, and there is no telling which
+		c = calls.At(0)
 	}
 	if c == nil || !c.sent {
-		return to, false
+		return to, w.keepForGreeting(answer)
 	}
 	to, c.receiver, c.answered = c.receiver, receiver{}, true
 	for l.tags.release(c); calls.Len() > 0 && calls.At(0).answered; {
@@ -172,11 +166,11 @@ func (w *wire) claim(tag codec.Tag, size int) (to receiver, asked bool) {
 }
 
 func (w *wire) onAnswer(ctx context.Context, _ *workers.Conn, answer, _ []byte) ([]byte, error) {
-	to, asked := w.claim(workers.Tag(ctx), len(answer))
-	if !asked {
+	to, wanted := w.claim(workers.Tag(ctx), answer, workers.Following(ctx))
+	if !wanted {
 		w.end(ErrUnasked)
 	}
-	if !asked || w.link.tell(to, answer, nil) {
+	if !to.listens() || w.link.tell(to, answer, nil) {
 		workers.Woke(ctx)
 	}
 	return nil, nil
@@ -184,8 +178,8 @@ func (w *wire) onAnswer(ctx context.Context, _ *workers.Conn, answer, _ []byte) 
 
 // onError lets an answer that is too large cost only its own call, where that is known.
 func (w *wire) onError(_ *workers.Conn, err error, _, _ []byte) ([]byte, bool) {
-	if errors.Is(err, codec.ErrFrameTooLarge) && !w.link.config.Tagged {
-		if to, asked := w.claim(0, 0); asked {
+	if errors.Is(err, codec.ErrFrameTooLarge) && !w.link.config.Tagged && w.isReady() {
+		if to, wanted := w.claim(0, nil, 0); wanted {
 			w.link.tell(to, nil, fmt.Errorf("call %s: answer: %w", w.link.config.Address, err))
 			return nil, true
 		}
