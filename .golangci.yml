@@ -50,13 +50,13 @@ linters:
     depguard:
       rules:
         leaves:
-          files: ["**/wake/*.go", "**/io/poller/*.go", "**/io/socket/*.go", "**/codec/*.go", "!$test"]
+          files: ["**/wake/*.go", "**/io/poller/*.go", "**/io/socket/*.go", "**/io/internal/sys/*.go", "**/codec/*.go", "!$test"]
           list-mode: lax
           deny: &module
             - pkg: github.com/hsha-go/hsha
               desc: imports point one way; see docs/architecture.md
           allow:
-            - github.com/hsha-go/hsha/internal/linuxonly
+            - github.com/hsha-go/hsha/io/internal/sys
         reactor:
           files: ["**/io/reactor/*.go", "**/io/internal/uring/*.go", "!$test"]
           list-mode: lax
@@ -64,7 +64,8 @@ linters:
           allow:
             - github.com/hsha-go/hsha/internal/buffer
             - github.com/hsha-go/hsha/internal/fifo
-            - github.com/hsha-go/hsha/internal/linuxonly
+            - github.com/hsha-go/hsha/internal/machine
+            - github.com/hsha-go/hsha/io/internal/sys
             - github.com/hsha-go/hsha/io/poller
             - github.com/hsha-go/hsha/io/socket
             - github.com/hsha-go/hsha/wake
@@ -87,7 +88,9 @@ linters:
             - github.com/hsha-go/hsha/internal/buffer
             - github.com/hsha-go/hsha/internal/fifo
             - github.com/hsha-go/hsha/internal/guard
+            - github.com/hsha-go/hsha/internal/machine
             - github.com/hsha-go/hsha/internal/memory
+            - github.com/hsha-go/hsha/internal/weakchan
             - github.com/hsha-go/hsha/session
             - github.com/hsha-go/hsha/wake
         drivers:
@@ -97,6 +100,7 @@ linters:
           allow:
             - github.com/hsha-go/hsha/codec
             - github.com/hsha-go/hsha/internal/
+            - github.com/hsha-go/hsha/io/internal/sys
             - github.com/hsha-go/hsha/io/internal/uring
             - github.com/hsha-go/hsha/io/poller
             - github.com/hsha-go/hsha/io/reactor
@@ -133,7 +137,6 @@ linters:
             - github.com/hsha-go/hsha/codec
             - github.com/hsha-go/hsha/examples/
             - github.com/hsha-go/hsha/internal/gnutls
-            - github.com/hsha-go/hsha/internal/linuxonly
             - github.com/hsha-go/hsha/internal/pemfile
             - github.com/hsha-go/hsha/internal/plaintext
             - github.com/hsha-go/hsha/io/reactor
@@ -141,11 +144,13 @@ linters:
             - github.com/hsha-go/hsha/netcal
             - github.com/hsha-go/hsha/services/
         unsafe:
-          files: ["$all", "!${config-path}/io/**", "!${config-path}/wake/**", "!**/bench/rawio/**", "!$test"]
+          files:
+            ["$all", "!${config-path}/io/**", "!${config-path}/wake/**", "!**/internal/weakchan/**",
+             "!**/bench/rawio/**", "!$test"]
           list-mode: lax
           deny:
             - pkg: unsafe$
-              desc: unsafe stays in io/ and wake/, behind safe functions
+              desc: unsafe stays in io/, wake/ and internal/weakchan, behind safe functions
 
   exclusions:
     presets:

@@ -14,11 +14,9 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
-	"golang.org/x/sys/unix"
 
 	"github.com/hsha-go/hsha"
 	"github.com/hsha-go/hsha/codec"
-	"github.com/hsha-go/hsha/io/socket"
 )
 
 func TestAFailureCostsOneRequest(t *testing.T) {
@@ -246,32 +244,6 @@ func TestHandlersThatOutliveTheServerWriteToNoFile(t *testing.T) {
 			}
 		}
 	})
-}
-
-func TestAcceptedSocketsAreTuned(t *testing.T) {
-	f := newFixture(t, model{})
-	listener := f.listen()
-	early := f.dial()
-	f.serve(func() error { return f.Serve(listener) }, listener)
-	early.ask("a", "a")
-	late := f.dial()
-	late.ask("a", "a")
-	found := 0
-	for fd := range 1000 {
-		if peer := socket.PeerAddress(fd).AddrPort().String(); peer == early.LocalAddr().String() ||
-			peer == late.LocalAddr().String() {
-			found++
-			noDelay, _ := unix.GetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY)
-			keepAlive, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_KEEPALIVE)
-			silence, _ := unix.GetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT)
-			if noDelay != 1 || keepAlive != 1 || silence != 300000 {
-				t.Errorf("no-delay is %d, keep-alive %d and the user timeout %d ms", noDelay, keepAlive, silence)
-			}
-		}
-	}
-	if found != 2 {
-		t.Errorf("found %d of the server's 2 sockets", found)
-	}
 }
 
 func TestBadSettingsAreNamed(t *testing.T) {

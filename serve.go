@@ -6,6 +6,7 @@ import (
 	"net"
 
 	"github.com/hsha-go/hsha/internal/memnet"
+	"github.com/hsha-go/hsha/internal/sharing"
 	"github.com/hsha-go/hsha/io/socket"
 	"github.com/hsha-go/hsha/io/transport"
 )
@@ -27,7 +28,7 @@ type soleListener struct{ *net.TCPListener }
 
 func (l soleListener) Close() error {
 	if raw, err := l.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) { socket.RefuseNew(int(fd)) })
+		_ = raw.Control(func(fd uintptr) { sharing.RefuseNew(int(fd)) })
 	}
 	return l.TCPListener.Close()
 }

@@ -136,4 +136,6 @@ const (
 	Select Poller = "select"
 	// Uring is io_uring, in which the kernel completes accepts, reads and writes.
 	Uring Poller = "uring"
+	// Net leaves the I/O to package net, and is the only one that does not need Linux.
+	Net Poller = "net"
 )

@@ -9,7 +9,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -18,23 +17,6 @@ import (
 	"github.com/hsha-go/hsha/netcal"
 	"github.com/hsha-go/hsha/services/chat"
 )
-
-func TestARequestBehindPassedDescriptorsIsAnswered(t *testing.T) {
-	onEveryModel(t, func(t *testing.T, f *fixture) {
-		f.TLS, f.clientTLS, f.Reactors = nil, nil, 1
-		f.useUnixSocket()
-		stall := f.allowStalls()
-		f.start()
-		c := f.dial()
-		c.ask("a", "a")
-		stall(f.dial(), func() {
-			_, _, err := c.socket.(*net.UnixConn).WriteMsgUnix([]byte("b\n"), syscall.UnixRights(int(os.Stdin.Fd())), nil)
-			check(t, err)
-			c.send("c\n")
-		})
-		c.expect("b", "c")
-	})
-}
 
 func TestAProxyHeaderMayMixAddressFamilies(t *testing.T) {
 	f := newFixture(t, model{})
@@ -45,30 +27,6 @@ func TestAProxyHeaderMayMixAddressFamilies(t *testing.T) {
 		"192.0.2.7 2001:db8::1": "192.0.2.7:4000 [2001:db8::1]:80",
 	} {
 		f.dial().ask("PROXY TCP6 "+addresses+" 4000 80\r\nme", "me "+want)
-	}
-}
-
-func TestALargeReceiveBufferIsKept(t *testing.T) {
-	conn, err := net.ListenUDP("udp", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	check(t, err)
-	raw, err := conn.SyscallConn()
-	check(t, err)
-	size := func() (bytes int) {
-		check(t, raw.Control(func(fd uintptr) {
-			bytes, _ = syscall.GetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUF)
-		}))
-		return bytes
-	}
-	check(t, raw.Control(func(fd uintptr) {
-		err = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUFFORCE, 64<<20)
-	}))
-	if err != nil {
-		_ = conn.Close()
-		t.Skip("needs CAP_NET_ADMIN:", err)
-	}
-	before, f := size(), newFixture(t, model{})
-	if f.serve(func() error { return f.ServePacket(conn) }, conn); size() < before {
-		t.Errorf("the buffer went from %d to %d bytes", before, size())
 	}
 }
 

@@ -5,10 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
-	"syscall"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/hsha-go/hsha"
 	"github.com/hsha-go/hsha/io/socket"
@@ -67,11 +64,4 @@ func (d Dialer) Connect(ctx context.Context, address string) (net.Conn, error) {
 		return (&tls.Dialer{NetDialer: dialer, Config: d.TLS}).DialContext(ctx, network, rest)
 	}
 	return dialer.DialContext(ctx, network, rest)
-}
-
-func limitRetransmission(_, _ string, raw syscall.RawConn) error {
-	return raw.Control(func(fd uintptr) {
-		// Some sandboxes lack the option, and the connection works without it.
-		_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(longestSilence.Milliseconds()))
-	})
 }

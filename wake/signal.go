@@ -2,16 +2,7 @@
 // an eventfd that wakes the one reactor that takes from them.
 package wake
 
-import (
-	"os"
-	"sync"
-	"sync/atomic"
-	"unsafe"
-
-	"golang.org/x/sys/unix"
-
-	_ "github.com/hsha-go/hsha/internal/linuxonly" // explains a build for another system
-)
+import "sync/atomic"
 
 const (
 	awake int32 = iota
@@ -56,49 +47,13 @@ func (s *Signal) Woke() { s.state.CompareAndSwap(asleep, awake) }
 // Rings counts the times that the reactor had to be woken.
 func (s *Signal) Rings() uint64 { return s.rings.Load() }
 
-// An EventFD is a descriptor that any goroutine can make readable.
-type EventFD struct {
-	mu sync.Mutex // keeps a late Ring from writing to a descriptor number that has been reused
-	fd int
-}
-
-// NewEventFD opens an eventfd.
-func NewEventFD() (*EventFD, error) {
-	fd, err := unix.Eventfd(0, unix.EFD_NONBLOCK|unix.EFD_CLOEXEC)
-	if err != nil {
-		return nil, os.NewSyscallError("eventfd", err)
-	}
-	return &EventFD{fd: fd}, nil
-}
-
-// FD is the descriptor to poll. Only the reactor may call it.
-func (e *EventFD) FD() int { return e.fd }
-
-// Ring makes the descriptor readable. After Close it does nothing.
-func (e *EventFD) Ring() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.fd >= 0 {
-		ring(e.fd)
-	}
-}
-
-// Silence resets the counter, which only a level-triggered poller needs. Only the reactor may call it.
-func (e *EventFD) Silence() {
-	var count [8]byte
-	_, _ = unix.Read(e.fd, count[:]) // fails only if it is silent already
-}
-
-// Close releases the descriptor. Only the reactor may call it.
-func (e *EventFD) Close() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	_ = unix.Close(e.fd)
-	e.fd = -1
-}
-
-// ring cannot block or fail: the counter would take 2^64 calls to fill.
-func ring(fd int) {
-	one := uint64(1)
-	_, _, _ = unix.RawSyscall(unix.SYS_WRITE, uintptr(fd), uintptr(unsafe.Pointer(&one)), unsafe.Sizeof(one))
+// An EventFD is a descriptor that any goroutine can make readable. Only the reactor may call its other methods.
+type EventFD interface {
+	// Ring makes the descriptor readable. After Close it does nothing.
+	Ring()
+	// FD is the descriptor to poll.
+	FD() int
+	// Silence resets the counter, which only a level-triggered poller needs.
+	Silence()
+	Close()
 }

@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/weakchan"
 	"github.com/hsha-go/hsha/session"
-	"github.com/hsha-go/hsha/wake"
 )
 
 // slabSize trades allocations against the neighbours that one kept context keeps alive.
@@ -51,7 +51,7 @@ type requestState struct {
 
 	// The connection's watchlist guards these.
 	done chan struct{}
-	weak wake.WeakChan
+	weak weakchan.Pointer
 }
 
 // Context returns a context that ends only with the connection.

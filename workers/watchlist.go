@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/weakchan"
 	"github.com/hsha-go/hsha/session"
-	"github.com/hsha-go/hsha/wake"
 )
 
 const (
@@ -34,7 +34,7 @@ type watchlist struct {
 }
 
 type timedChannel struct {
-	weak wake.WeakChan
+	weak weakchan.Pointer
 	due  session.Time
 }
 
@@ -128,7 +128,7 @@ func (w *watchlist) watchChannel(ctx *requestContext) {
 			w.channels = slices.DeleteFunc(w.channels, func(c timedChannel) bool { return c.weak.Chan() == nil })
 			w.channels = slices.Grow(w.channels, len(w.channels))
 		}
-		state.weak = wake.Weaken(state.done)
+		state.weak = weakchan.Make(state.done)
 		w.channels = append(w.channels, timedChannel{state.weak, due})
 		w.sweepBy(due)
 	}

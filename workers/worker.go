@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/machine"
 	"github.com/hsha-go/hsha/internal/memory"
-	"github.com/hsha-go/hsha/wake"
 )
 
 const (
@@ -129,7 +129,7 @@ func (p *Pool) next(w *worker) (task Task, ok bool) {
 			c.coming++
 			p.unlock()
 			for start := time.Now(); p.ready.Load() == 0 && time.Since(start) < workerSpin; {
-				wake.YieldCPU()
+				machine.YieldCPU()
 			}
 		default:
 			c.parked = append(c.parked, w)

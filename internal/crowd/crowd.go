@@ -4,18 +4,13 @@ package crowd
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"net"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
-
-	_ "github.com/hsha-go/hsha/internal/linuxonly" // explains a build for another system
 )
 
 // A Target is a server, and how to speak to it.
@@ -40,13 +35,7 @@ type Peer struct {
 // Dial connects with the receive buffer and segment size of a real link. Loopback's own would swallow a slow peer's
 // whole reply.
 func Dial(ctx context.Context, address string) (net.Conn, error) {
-	dialer := net.Dialer{KeepAlive: -1, Control: func(_, _ string, raw syscall.RawConn) (err error) {
-		controlErr := raw.Control(func(fd uintptr) {
-			err = errors.Join(syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUF, 64<<10),
-				syscall.SetsockoptInt(int(fd), syscall.IPPROTO_TCP, syscall.TCP_MAXSEG, 1460))
-		})
-		return cmp.Or(controlErr, err)
-	}}
+	dialer := net.Dialer{KeepAlive: -1, Control: narrow}
 	return dialer.DialContext(ctx, "tcp", address)
 }
 

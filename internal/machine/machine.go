@@ -1,4 +1,4 @@
-// Package machine reads the limits that the kernel puts on this process.
+// Package machine reads the limits that the kernel puts on this process, and yields its cores.
 package machine
 
 import (
@@ -8,20 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"golang.org/x/sys/unix"
-
-	_ "github.com/hsha-go/hsha/internal/linuxonly" // explains a build for another system
 )
-
-// DescriptorLimit is the most descriptors that the process may open.
-func DescriptorLimit() int {
-	var limit unix.Rlimit
-	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
-		return math.MaxInt32
-	}
-	return int(min(limit.Cur, math.MaxInt32))
-}
 
 // SpareDescriptors is how many connections may take, which leaves some for listeners, logs and what handlers open.
 func SpareDescriptors() int {

@@ -1,25 +1,25 @@
 // Package poller asks the kernel which descriptors are ready: with epoll, poll or select, behind one interface.
-// A poller belongs to one goroutine.
+// A poller belongs to one goroutine. They need Linux.
 package poller
 
 import (
 	"time"
 
-	_ "github.com/hsha-go/hsha/internal/linuxonly" // explains a build for another system
+	"github.com/hsha-go/hsha/io/internal/sys"
 )
 
 // Events is a set of conditions of a descriptor.
-type Events uint8
+type Events = sys.Events
 
 const (
 	// Readable says that a read or an accept would not block. It can be asked for.
-	Readable Events = 1 << iota
+	Readable = sys.Readable
 	// Writable says that a write would not block. It can be asked for.
-	Writable
+	Writable = sys.Writable
 	// Hangup says that a short read does not mean drained: the peer closed its side, or sent urgent data.
-	Hangup
+	Hangup = sys.Hangup
 	// Failed says that an error is pending or both directions are closed. It may come without being asked for.
-	Failed
+	Failed = sys.Failed
 )
 
 // An Event reports the conditions of one descriptor.

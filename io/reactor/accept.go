@@ -5,6 +5,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/hsha-go/hsha/io/internal/sys"
 	"github.com/hsha-go/hsha/io/socket"
 )
 
@@ -67,7 +68,7 @@ func (a *Acceptor) acceptSome() {
 			a.setInterest(0)
 			return
 		}
-		fd, peer, err := socket.Accept(a.fd)
+		fd, peer, err := sys.Accept(a.fd)
 		if err != nil {
 			if !errors.Is(err, syscall.EAGAIN) {
 				a.backOff(err)

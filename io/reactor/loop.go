@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hsha-go/hsha/internal/fifo"
+	"github.com/hsha-go/hsha/internal/machine"
 	"github.com/hsha-go/hsha/io/poller"
 	"github.com/hsha-go/hsha/wake"
 )
@@ -30,7 +31,7 @@ type Options struct {
 // A Loop waits for events and calls their callbacks.
 type Loop struct {
 	poller  poller.Poller
-	eventFD *wake.EventFD
+	eventFD wake.EventFD
 	signal  *wake.Signal
 	posted  *wake.Queue[func()]
 	endTurn func() time.Duration
@@ -165,7 +166,7 @@ func (l *Loop) poll() ([]poller.Event, error) {
 	}
 	if l.spin > 0 {
 		l.spun = true
-		for end := l.clock() + l.spin; l.clock() < end; wake.YieldCPU() {
+		for end := l.clock() + l.spin; l.clock() < end; machine.YieldCPU() {
 			if events, err := l.poller.Wait(0); len(events) > 0 || err != nil || l.signal.Raised() {
 				return events, err
 			}

@@ -3,6 +3,7 @@ package reactor
 import (
 	"fmt"
 
+	"github.com/hsha-go/hsha/io/internal/sys"
 	"github.com/hsha-go/hsha/io/poller"
 	"github.com/hsha-go/hsha/io/socket"
 )
@@ -59,7 +60,7 @@ func (l *Loop) Watch(fd int, interest Events, handler Handler) error {
 	if err := l.poller.Add(fd, interest); err != nil {
 		return fmt.Errorf("watch descriptor %d: %w", fd, err)
 	}
-	l.watches = poller.Cover(l.watches, fd/watchesPerPage)
+	l.watches = sys.Cover(l.watches, fd/watchesPerPage)
 	if page := &l.watches[fd/watchesPerPage]; *page == nil {
 		*page = new(watchPage)
 	}

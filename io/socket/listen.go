@@ -1,5 +1,5 @@
-// Package socket makes the system calls on sockets: listen, accept, options, addresses, read and write.
-// It keeps no state, and a descriptor belongs to whichever goroutine its caller says.
+// Package socket opens listeners, and reads and writes the descriptors that a reactor.Loop watches.
+// It keeps no state. The functions that take or return a descriptor need Linux, and fail elsewhere.
 package socket
 
 import (
@@ -11,8 +11,6 @@ import (
 	"os"
 	"strings"
 	"syscall"
-
-	_ "github.com/hsha-go/hsha/internal/linuxonly" // explains a build for another system
 )
 
 // SplitAddress turns "host:port" or "unix:/path" into the network and address that package net takes.

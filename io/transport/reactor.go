@@ -10,8 +10,8 @@ import (
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/io/internal/driver"
 	"github.com/hsha-go/hsha/io/internal/layer"
+	"github.com/hsha-go/hsha/io/internal/sys"
 	eventloop "github.com/hsha-go/hsha/io/reactor"
-	"github.com/hsha-go/hsha/io/socket"
 	"github.com/hsha-go/hsha/session"
 	"github.com/hsha-go/hsha/wake"
 	"github.com/hsha-go/hsha/workers"
@@ -55,7 +55,7 @@ func (s *scratch) plaintext() []byte {
 }
 
 func newReactor(e *Engine, number int) (*reactor, error) {
-	r := &reactor{engine: e, number: number, scratch: scratch{pieces: make([][]byte, 0, socket.MaxPieces)}}
+	r := &reactor{engine: e, number: number, scratch: scratch{pieces: make([][]byte, 0, sys.MaxPieces)}}
 	config := driver.Config{Name: e.config.Poller, Budget: e.budget, Reactors: e.config.Reactors}
 	streams, poller, err := driver.Open(config)
 	if err != nil {

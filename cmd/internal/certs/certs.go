@@ -13,7 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/hsha-go/hsha/internal/gnutls"
-	_ "github.com/hsha-go/hsha/internal/linuxonly" // explains a build for another system
 	"github.com/hsha-go/hsha/internal/pemfile"
 )
 

@@ -12,8 +12,6 @@ import (
 	"runtime"
 	"sync"
 	"syscall"
-
-	_ "github.com/hsha-go/hsha/internal/linuxonly" // explains a build for another system
 )
 
 // A Process is a child that is waited for. Any goroutine may use it.

@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/hsha-go/hsha/internal/sharing"
 	"github.com/hsha-go/hsha/io/socket"
 )
 
@@ -195,7 +196,7 @@ func (set Set) RefuseNew() {
 			_ = unix.Shutdown(s.FD, unix.SHUT_RD) // a sender gets an error, and what is queued can still be read
 		}
 	}
-	refusing := set.Only(func(s Socket) bool { return !s.Activated && !s.Kind.IsPacket() && socket.RefuseNew(s.FD) })
+	refusing := set.Only(func(s Socket) bool { return !s.Activated && !s.Kind.IsPacket() && sharing.RefuseNew(s.FD) })
 	if len(refusing) > 0 {
 		time.Sleep(roundTrip)
 	}
@@ -203,7 +204,7 @@ func (set Set) RefuseNew() {
 
 // Refuses reports whether a process that shares the sockets has called RefuseNew.
 func (set Set) Refuses() bool {
-	return slices.ContainsFunc(set, func(s Socket) bool { return socket.Refuses(s.FD) })
+	return slices.ContainsFunc(set, func(s Socket) bool { return sharing.Refuses(s.FD) })
 }
 
 // Unlink removes the files of the unix sockets that this program made.

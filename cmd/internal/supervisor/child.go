@@ -12,7 +12,7 @@ import (
 	"github.com/hsha-go/hsha/cmd/internal/admin"
 	"github.com/hsha-go/hsha/cmd/internal/process"
 	"github.com/hsha-go/hsha/cmd/internal/sockets"
-	"github.com/hsha-go/hsha/io/socket"
+	"github.com/hsha-go/hsha/internal/sharing"
 )
 
 const connsTimeout = 2 * time.Second
@@ -49,7 +49,7 @@ func Join(in *process.Inheritance, count int) (*Child, error) {
 func (c *Child) Share(listener sockets.Listener) sockets.Listener {
 	return struct {
 		sockets.Listener
-		socket.Sharer
+		sharing.Sharer
 	}{listener, c.sharer}
 }
 

@@ -95,7 +95,7 @@ func monotonic() time.Duration {
 	return time.Duration(now.Nano())
 }
 
-// MayAccept implements socket.Sharer.
+// MayAccept implements sharing.Sharer.
 func (s *sharer) MayAccept() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -159,7 +159,7 @@ func (s *sharer) rejoin(now time.Duration) {
 	}
 }
 
-// Accepted implements socket.Sharer.
+// Accepted implements sharing.Sharer.
 func (s *sharer) Accepted() {
 	s.mu.Lock()
 	defer s.mu.Unlock()

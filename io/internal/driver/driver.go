@@ -137,36 +137,31 @@ type Config struct {
 // InMemory is the Name of the driver that serves package hshatest.
 const InMemory = "memory"
 
-// readBufferSize is the most that one read takes.
-const readBufferSize = 256 << 10
+const (
+	// readBufferSize is the most that one read takes.
+	readBufferSize = 256 << 10
+	// crowdedRetry is how often a door with no room hears that connections wait.
+	crowdedRetry = 250 * time.Millisecond
+	// mostAcceptedAtStop keeps a stop from chasing a stream of new connections.
+	mostAcceptedAtStop = 4096
+)
 
 // Open returns a driver, and the poller that its loop must use.
 func Open(config Config) (Streams, poller.Poller, error) {
-	var open func() (poller.Poller, error)
 	switch config.Name {
-	case "epoll":
-		open = poller.NewEpoll
-	case "poll":
-		open = poller.NewPoll
-	case "select":
-		open = poller.NewSelect
-	case "uring":
-		d, err := newUring(config)
-		if err != nil {
-			return nil, nil, fmt.Errorf("start poller uring: %w", err)
-		}
-		return d, d.ring, nil
 	case InMemory:
 		return &inMemory{buffer: make([]byte, readBufferSize)}, memnet.NewPoller(), nil
-	default:
-		return nil, nil, fmt.Errorf("unknown poller %q: want epoll, poll, select or uring", config.Name)
+	case "epoll", "poll", "select", "uring":
+		d, p, err := openNative(config)
+		if err != nil {
+			return nil, nil, fmt.Errorf("start poller %s: %w", config.Name, err)
+		}
+		return d, p, nil
 	}
-	p, err := open()
-	if err != nil {
-		return nil, nil, fmt.Errorf("start poller %s: %w", config.Name, err)
-	}
-	return newReadiness(p.EdgeTriggered()), p, nil
+	return nil, nil, fmt.Errorf("unknown poller %q: want epoll, poll, select or uring", config.Name)
 }
+
+func fdOf(c Conn) int { return int(c.Socket().fd) }
 
 func sizeOf(pieces [][]byte) (total int) {
 	for _, piece := range pieces {

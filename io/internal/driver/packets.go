@@ -3,13 +3,11 @@ package driver
 import (
 	"bytes"
 	"encoding/binary"
-	"net"
 	"net/netip"
 	"time"
 
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/io/reactor"
-	"github.com/hsha-go/hsha/io/socket"
 )
 
 const (
@@ -18,10 +16,8 @@ const (
 	batchesPerTurn = 8
 	batchesAtStop  = 1024
 	lengthSize     = 4
-	// rest is how long datagrams that need no reply may gather, which spares each a wake-up of every stage. It takes
-	// restBuffer to hold what a million a second would bring in a few rests.
-	rest       = time.Millisecond
-	restBuffer = 4 << 20
+	// rest is how long datagrams that need no reply may gather, which spares each a wake-up of every stage.
+	rest = time.Millisecond
 	// retry is how often a sender that waits, and has no connection, is offered to the door again.
 	retry = 10 * time.Millisecond
 )
@@ -40,18 +36,36 @@ type PacketDoor interface {
 }
 
 // Packets is the Driver and the Listener of one datagram socket.
-type Packets struct {
+type Packets interface {
+	Driver
+	Listener
+}
+
+// A packetSocket reads datagrams in batches. A route R names a sender, and is the way back to it.
+type packetSocket[R comparable] interface {
+	// read takes the datagrams that wait in place of the last ones, and reports whether more may wait.
+	read() (count int, more bool)
+	packet(i int) (payload []byte, route R, whole bool)
+	peer(R) netip.AddrPort
+	write(payload []byte, route R) error
+	// drops counts the datagrams that found no room. It wraps around.
+	drops() uint32
+	// watch says whether to call readable when datagrams wait, as if some did now.
+	watch(on bool)
+	close()
+}
+
+type packets[R comparable] struct {
 	loop    *reactor.Loop
 	door    PacketDoor
-	fd      int
+	socket  packetSocket[R]
 	buffer  []byte
-	senders map[socket.Route]Conn
-	routes  map[Conn]socket.Route
+	senders map[R]Conn
+	routes  map[Conn]R
 	begun   map[Conn][]byte // the start of a frame, since a huge output comes cut into parts
-	drops   uint32          // the kernel's count when last asked
+	drops   uint32          // the socket's count when last asked
 
-	reader      *socket.PacketReader
-	next, count int // the part of the reader's batch that is not delivered yet
+	next, count int // the part of the socket's batch that is not delivered yet
 	// While reading is paused, either the timer or room in the awaited connection ends that.
 	timer    *reactor.Timer
 	awaited  Conn
@@ -63,65 +77,54 @@ type Packets struct {
 	stopped     bool
 }
 
-// ListenPackets reads the datagrams of a socket, which stays the caller's to close.
-func ListenPackets(loop *reactor.Loop, original net.PacketConn, door PacketDoor, oneWay bool) (*Packets, error) {
-	fd, err := socket.TakePacketConn(original)
-	if err != nil {
-		return nil, err
+func newPackets[R comparable](loop *reactor.Loop, socket packetSocket[R], door PacketDoor) *packets[R] {
+	d := &packets[R]{
+		loop: loop, door: door, socket: socket, buffer: make([]byte, readBufferSize),
+		senders: map[R]Conn{}, routes: map[Conn]R{}, begun: map[Conn][]byte{},
 	}
-	d := &Packets{
-		loop: loop, door: door, fd: fd, reader: socket.NewPacketReader(fd), buffer: make([]byte, readBufferSize),
-		senders: map[socket.Route]Conn{}, routes: map[Conn]socket.Route{}, sendersWait: !socket.LocalAddress(fd).IsIP(),
-		begun: map[Conn][]byte{},
-	}
-	d.timer, d.rests = loop.NewTimer(d.readOn), oneWay && !d.sendersWait && socket.ReceiveBuffer(fd) >= restBuffer
-	if err := loop.Watch(fd, reactor.Readable, reactor.Callbacks{OnReadable: d.readable}); err != nil {
-		socket.Close(fd)
-		return nil, err
-	}
-	return d, nil
+	d.timer = loop.NewTimer(d.readOn)
+	return d
 }
 
-func (d *Packets) readable() {
+func (d *packets[R]) readable() {
+	if d.stopped {
+		return
+	}
 	got, more := d.read(batchesPerTurn)
 	// A lone datagram is spared the cost of a timer.
 	frequent := got > 1 || got == 1 && d.loop.Now()-d.lastRead < rest
 	switch d.lastRead = d.loop.Now(); {
 	case d.next < d.count:
-		if d.pause(); d.awaited == nil {
+		if d.socket.watch(false); d.awaited == nil {
 			d.timer.DueBy(d.loop.Now() + retry)
 		}
 	case more:
-		d.loop.Again(d.fd, reactor.Readable)
+		d.socket.watch(true)
 	case frequent && d.rests:
-		d.pause()
+		d.socket.watch(false)
 		d.timer.DueBy(d.loop.Now() + rest)
 	}
 }
 
-// pause and readOn have no error to handle: changing the interest of a watched descriptor takes no resources.
-func (d *Packets) pause() { _ = d.loop.SetInterest(d.fd, 0) }
-
-func (d *Packets) readOn() {
+func (d *packets[R]) readOn() {
 	if d.awaited != nil {
 		d.awaited.Socket().clear(inputWaiting)
 	}
 	if d.awaited = nil; !d.stopped {
-		_ = d.loop.SetInterest(d.fd, reactor.Readable)
-		d.loop.Again(d.fd, reactor.Readable)
+		d.socket.watch(true)
 	}
 }
 
-func (d *Packets) read(batches int) (got int, more bool) {
+func (d *packets[R]) read(batches int) (got int, more bool) {
 	for more = true; d.deliverBatch() && more && batches > 0; batches-- {
 		d.next = 0
-		d.count, more = d.reader.Read(d.fd)
+		d.count, more = d.socket.read()
 		got += d.count
 	}
 	if d.sendersWait {
 		return got, more
 	}
-	if drops := socket.KernelDrops(d.fd); drops != d.drops {
+	if drops := d.socket.drops(); drops != d.drops {
 		d.door.Dropped(int(drops-d.drops), "the socket's receive buffer was full")
 		d.drops = drops
 	}
@@ -129,9 +132,9 @@ func (d *Packets) read(batches int) (got int, more bool) {
 }
 
 // deliverBatch reports false if a datagram has to wait.
-func (d *Packets) deliverBatch() bool {
+func (d *packets[R]) deliverBatch() bool {
 	for ; d.next < d.count; d.next++ {
-		payload, route, whole := d.reader.Packet(d.next)
+		payload, route, whole := d.socket.packet(d.next)
 		if !whole {
 			d.door.Dropped(1, "it is longer than 256 KiB")
 			continue
@@ -156,7 +159,7 @@ func (d *Packets) deliverBatch() bool {
 }
 
 // connOf returns nil if a new sender finds no room.
-func (d *Packets) connOf(route socket.Route) Conn {
+func (d *packets[R]) connOf(route R) Conn {
 	c := d.senders[route]
 	if c != nil && d.door.Takes(c) {
 		return c
@@ -164,14 +167,14 @@ func (d *Packets) connOf(route socket.Route) Conn {
 	if len(d.routes) >= mostSenders {
 		return nil
 	}
-	if c = d.door.Open(route.Peer.AddrPort()); c != nil {
+	if c = d.door.Open(d.socket.peer(route)); c != nil {
 		d.senders[route], d.routes[c] = c, route
 	}
 	return c
 }
 
 // Send writes each frame as a datagram.
-func (d *Packets) Send(c Conn, pieces [][]byte) {
+func (d *packets[R]) Send(c Conn, pieces [][]byte) {
 	for _, piece := range pieces {
 		begun := d.begun[c]
 		if begun != nil {
@@ -189,13 +192,13 @@ func (d *Packets) Send(c Conn, pieces [][]byte) {
 	c.Sent(sizeOf(pieces), false)
 }
 
-func (d *Packets) sendWhole(c Conn, frames []byte) (rest []byte) {
+func (d *packets[R]) sendWhole(c Conn, frames []byte) (rest []byte) {
 	for len(frames) >= lengthSize {
 		end := lengthSize + int(binary.NativeEndian.Uint32(frames))
 		if end > len(frames) {
 			break
 		}
-		if err := socket.WritePacket(d.fd, frames[lengthSize:end], d.routes[c]); err != nil {
+		if err := d.socket.write(frames[lengthSize:end], d.routes[c]); err != nil {
 			d.door.Dropped(1, "a reply could not be sent: "+err.Error())
 		}
 		frames = frames[end:]
@@ -204,7 +207,7 @@ func (d *Packets) sendWhole(c Conn, frames []byte) (rest []byte) {
 }
 
 // Shut has no peer to wait for.
-func (*Packets) Shut(c Conn, _ bool) {
+func (*packets[R]) Shut(c Conn, _ bool) {
 	if !c.Socket().is(ended) {
 		c.Touch()
 		endInput(c)
@@ -212,7 +215,7 @@ func (*Packets) Shut(c Conn, _ bool) {
 }
 
 // Release forgets the sender.
-func (d *Packets) Release(c Conn, _ bool) {
+func (d *packets[R]) Release(c Conn, _ bool) {
 	if route := d.routes[c]; d.senders[route] == c {
 		delete(d.senders, route)
 	}
@@ -224,32 +227,32 @@ func (d *Packets) Release(c Conn, _ bool) {
 }
 
 // Stop keeps the socket open for the replies that are owed.
-func (d *Packets) Stop() {
+func (d *packets[R]) Stop() {
 	d.stopped = true
 	d.timer.Stop()
 	d.readOn()
 	d.read(batchesAtStop)
-	d.loop.Unwatch(d.fd)
+	d.socket.watch(false)
 	d.closeIfDone()
 }
 
-func (d *Packets) closeIfDone() {
+func (d *packets[R]) closeIfDone() {
 	if d.stopped && len(d.routes) == 0 {
-		socket.Close(d.fd)
+		d.socket.close()
 	}
 }
 
 // Resume has nothing to do: a sender does not count as a connection.
-func (*Packets) Resume() {}
+func (*packets[R]) Resume() {}
 
 // Attach has nothing to do: a sender has no socket of its own.
-func (*Packets) Attach(Conn) error { return nil }
+func (*packets[R]) Attach(Conn) error { return nil }
 
 // Ready is never called.
-func (*Packets) Ready(Conn, reactor.Events) {}
+func (*packets[R]) Ready(Conn, reactor.Events) {}
 
 // Await reads on once the sender whose datagram waits has room.
-func (d *Packets) Await(c Conn, read bool) error {
+func (d *packets[R]) Await(c Conn, read bool) error {
 	if read && c == d.awaited {
 		d.readOn()
 	}
@@ -257,10 +260,10 @@ func (d *Packets) Await(c Conn, read bool) error {
 }
 
 // Unread is 0.
-func (*Packets) Unread(Conn) int { return 0 }
+func (*packets[R]) Unread(Conn) int { return 0 }
 
 // Undelivered is 0.
-func (*Packets) Undelivered(Conn) int { return 0 }
+func (*packets[R]) Undelivered(Conn) int { return 0 }
 
 // LimitUnsent has nothing to do.
-func (*Packets) LimitUnsent(Conn, int) {}
+func (*packets[R]) LimitUnsent(Conn, int) {}

@@ -1,3 +1,5 @@
+//go:build linux
+
 package uring
 
 // The kernel's interface, from linux/io_uring.h. x/sys has only the call numbers.

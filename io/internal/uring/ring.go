@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package uring is a minimal io_uring for a proactor: the kernel accepts, receives and sends, and reports when it has.
 // It needs Linux 6.1.
 //

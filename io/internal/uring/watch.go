@@ -1,3 +1,5 @@
+//go:build linux
+
 package uring
 
 import (
@@ -6,6 +8,7 @@ import (
 	"golang.org/x/sys/cpu"
 	"golang.org/x/sys/unix"
 
+	"github.com/hsha-go/hsha/io/internal/sys"
 	"github.com/hsha-go/hsha/io/poller"
 )
 
@@ -27,7 +30,7 @@ type watch struct {
 
 // Add implements poller.Poller. A descriptor that is not open is reported as failed.
 func (r *Ring) Add(fd int, interest poller.Events) error {
-	r.byFD = poller.Cover(r.byFD, fd)
+	r.byFD = sys.Cover(r.byFD, fd)
 	return r.Modify(fd, interest)
 }
 
@@ -86,7 +89,7 @@ func (r *Ring) armWatches() {
 			continue
 		}
 		w.due, w.armed = false, true
-		mask := poller.PollMask(w.interest)
+		mask := sys.PollMask(w.interest)
 		if cpu.IsBigEndian {
 			mask = bits.RotateLeft32(mask, 16) // the field used to be 16 bits wide
 		}
@@ -118,12 +121,12 @@ func (r *Ring) reportWatches() {
 	for _, c := range r.polled {
 		w := r.byFD[c.token.FD()]
 		// The kernel reports a half-close unasked.
-		mask := uint32(c.result) & (poller.PollMask(w.interest) | unix.POLLERR | unix.POLLHUP)
+		mask := uint32(c.result) & (sys.PollMask(w.interest) | unix.POLLERR | unix.POLLHUP)
 		if c.result < 0 {
 			mask = unix.POLLERR
 		}
 		if mask != 0 && c.token.Of(w.generation) {
-			r.events = append(r.events, poller.Event{FD: int32(c.token.FD()), Events: poller.FromPollMask(mask)})
+			r.events = append(r.events, poller.Event{FD: int32(c.token.FD()), Events: sys.FromPollMask(mask)})
 		}
 	}
 	r.polled = r.polled[:0]

@@ -12,7 +12,6 @@ import (
 
 	"github.com/rs/zerolog"
 
-	_ "github.com/hsha-go/hsha/internal/linuxonly" // explains a build for another system
 	"github.com/hsha-go/hsha/services/syslog/record"
 	"github.com/hsha-go/hsha/services/syslog/uplink"
 )

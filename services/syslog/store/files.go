@@ -8,8 +8,6 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
-
-	_ "github.com/hsha-go/hsha/internal/linuxonly" // explains a build for another system
 )
 
 // logSuffixes name the files that SQLite keeps beside a database. It finds them by name alone, so a new database

@@ -10,8 +10,6 @@ import (
 	"syscall"
 	"testing"
 	"time"
-
-	_ "github.com/hsha-go/hsha/internal/linuxonly" // explains a build for another system
 )
 
 // Patience is how long a test waits for what should happen at once.

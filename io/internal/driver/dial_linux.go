@@ -5,6 +5,7 @@ import (
 	"net"
 	"syscall"
 
+	"github.com/hsha-go/hsha/io/internal/sys"
 	"github.com/hsha-go/hsha/io/socket"
 )
 
@@ -18,14 +19,14 @@ func (*readiness) Dial(ctx context.Context, address string, options ListenOption
 		return s, nil, nil, err
 	}
 	defer conn.Close()
-	fd, err := socket.TakeStream(conn.(syscall.Conn))
+	fd, err := sys.TakeStream(conn.(syscall.Conn))
 	if err != nil {
 		return s, nil, nil, err
 	}
 	if s.fd = int32(fd); network == "unix" {
 		s.set(unixSocket)
-	} else if socket.LimitUnsent(fd, options.Unsent); options.Silence > 0 {
-		socket.LimitSilence(fd, options.Silence)
+	} else if sys.LimitUnsent(fd, options.Unsent); options.Silence > 0 {
+		sys.LimitSilence(fd, options.Silence)
 	}
 	return s, conn.RemoteAddr(), conn.LocalAddr(), nil
 }

@@ -4,10 +4,10 @@ import (
 	"syscall"
 
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/io/internal/sys"
 	"github.com/hsha-go/hsha/io/internal/uring"
 	"github.com/hsha-go/hsha/io/poller"
 	"github.com/hsha-go/hsha/io/reactor"
-	"github.com/hsha-go/hsha/io/socket"
 )
 
 const (
@@ -98,7 +98,7 @@ func (s *ringSocket) token(kind uring.Kind) uring.Token {
 // Attach watches for failure from the start. No receive is there to see it during a pause or after EOF, and some
 // kernels let a receive miss a reset that follows data closely.
 func (d *ringDriver) Attach(c Conn) error {
-	d.sockets = poller.Cover(d.sockets, fdOf(c))
+	d.sockets = sys.Cover(d.sockets, fdOf(c))
 	d.sockets[fdOf(c)].conn = c
 	return d.loop.Watch(fdOf(c), 0, c)
 }
@@ -219,7 +219,7 @@ func (d *ringDriver) Release(c Conn, reset bool) {
 	fd := fdOf(c)
 	s := &d.sockets[fd]
 	if reset {
-		socket.ResetOnClose(fd)
+		sys.ResetOnClose(fd)
 	}
 	if s.offered == 0 {
 		c.Socket().clear(sending)

@@ -5,9 +5,9 @@ import (
 	"net"
 	"syscall"
 
+	"github.com/hsha-go/hsha/io/internal/sys"
 	"github.com/hsha-go/hsha/io/poller"
 	"github.com/hsha-go/hsha/io/reactor"
-	"github.com/hsha-go/hsha/io/socket"
 )
 
 // readsPerTurn bounds one connection's share of a turn.
@@ -17,15 +17,13 @@ const readsPerTurn = 8
 type readiness struct {
 	loop          *reactor.Loop
 	buffer        []byte
-	gatherer      socket.Gatherer
+	gatherer      sys.Gatherer
 	edgeTriggered bool
 }
 
 func newReadiness(edgeTriggered bool) *readiness {
 	return &readiness{buffer: make([]byte, readBufferSize), edgeTriggered: edgeTriggered}
 }
-
-func fdOf(c Conn) int { return int(c.Socket().fd) }
 
 func (d *readiness) Start(loop *reactor.Loop) error {
 	d.loop = loop
@@ -36,7 +34,7 @@ func (d *readiness) Listen(original net.Listener, door Door, options ListenOptio
 	return listen(d.loop, original, door, options)
 }
 
-func (*readiness) Discard(s Socket) { socket.Close(int(s.fd)) }
+func (*readiness) Discard(s Socket) { sys.Close(int(s.fd)) }
 
 func (d *readiness) Attach(c Conn) error { return d.loop.Watch(fdOf(c), reactor.Readable, c) }
 
@@ -44,7 +42,7 @@ func (d *readiness) Ready(c Conn, events reactor.Events) {
 	s := c.Socket()
 	c.Touch()
 	if events&poller.Failed != 0 {
-		if err := socket.TakeError(int(s.fd)); err != nil {
+		if err := sys.TakeError(int(s.fd)); err != nil {
 			c.Failed(err)
 		}
 	}
@@ -66,7 +64,7 @@ func (d *readiness) read(c Conn, s *Socket) {
 		if len(into) == 0 {
 			return
 		}
-		n, err := socket.Read(int(s.fd), into)
+		n, err := sys.Read(int(s.fd), into)
 		switch {
 		case n > 0:
 			// On a unix socket, a read also stops short at a write that passed descriptors or credentials.
@@ -126,9 +124,9 @@ func (d *readiness) watch(s *Socket, readable, writable, readOn bool) error {
 
 func (*readiness) Shut(c Conn, both bool) {
 	if c.Socket().set(writeShut); both {
-		socket.CloseBoth(fdOf(c))
+		sys.CloseBoth(fdOf(c))
 	} else {
-		socket.CloseWrite(fdOf(c))
+		sys.CloseWrite(fdOf(c))
 	}
 }
 
@@ -136,7 +134,7 @@ func (*readiness) Unread(c Conn) int {
 	if c.Socket().is(ended) {
 		return 0
 	}
-	return socket.Unread(fdOf(c))
+	return sys.Unread(fdOf(c))
 }
 
 func (*readiness) Undelivered(c Conn) int {
@@ -144,16 +142,16 @@ func (*readiness) Undelivered(c Conn) int {
 	case s.is(unixSocket) && !s.is(sending): // it lies in the peer's own queue, which outlasts our close
 		return 0
 	case s.is(writeShut): // the kernel counts the FIN
-		return max(socket.Unacknowledged(int(s.fd))-1, 0)
+		return max(sys.Unacknowledged(int(s.fd))-1, 0)
 	}
-	return socket.Unacknowledged(fdOf(c))
+	return sys.Unacknowledged(fdOf(c))
 }
 
-func (*readiness) LimitUnsent(c Conn, bytes int) { socket.LimitUnsent(fdOf(c), bytes) }
+func (*readiness) LimitUnsent(c Conn, bytes int) { sys.LimitUnsent(fdOf(c), bytes) }
 
 func (d *readiness) Release(c Conn, reset bool) {
 	if reset {
-		socket.ResetOnClose(fdOf(c))
+		sys.ResetOnClose(fdOf(c))
 	}
 	c.Socket().clear(sending)
 	d.loop.CloseFD(fdOf(c))

@@ -5,18 +5,13 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/sharing"
+	"github.com/hsha-go/hsha/io/internal/sys"
 	"github.com/hsha-go/hsha/io/reactor"
-	"github.com/hsha-go/hsha/io/socket"
 )
 
-const (
-	// sharerRetry is how soon a process that left a connection to its siblings looks again.
-	sharerRetry = time.Millisecond
-	// crowdedRetry is how often a door with no room hears that connections wait.
-	crowdedRetry = 250 * time.Millisecond
-	// mostAcceptedAtStop keeps a stop from chasing a stream of new connections.
-	mostAcceptedAtStop = 4096
-)
+// sharerRetry is how soon a process that left a connection to its siblings looks again.
+const sharerRetry = time.Millisecond
 
 // A listener accepts from a socket when the loop says that it can.
 type listener struct {
@@ -24,23 +19,23 @@ type listener struct {
 	fd           int
 	door         Door
 	options      ListenOptions
-	sharer       socket.Sharer // or nil
-	wildcard     bool          // each connection must be asked for its local address
-	passesLimits bool          // its connections inherit the options
-	untuned      int           // connections queued before the listener had them
+	sharer       sharing.Sharer // or nil
+	wildcard     bool           // each connection must be asked for its local address
+	passesLimits bool           // its connections inherit the options
+	untuned      int            // connections queued before the listener had them
 }
 
 func listen(loop *reactor.Loop, original net.Listener, door Door, options ListenOptions) (*listener, error) {
-	fd, err := socket.TakeListener(original)
+	fd, err := sys.TakeListener(original)
 	if err != nil {
 		return nil, err
 	}
 	l := &listener{fd: fd, door: door, options: options}
-	l.passesLimits, l.untuned = l.setLimits(fd), socket.Backlog(fd)
-	l.sharer, _ = original.(socket.Sharer)
-	l.wildcard = socket.LocalAddress(fd).AddrPort().Addr().IsUnspecified()
+	l.passesLimits, l.untuned = l.setLimits(fd), sys.Backlog(fd)
+	l.sharer, _ = original.(sharing.Sharer)
+	l.wildcard = sys.LocalAddress(fd).AddrPort().Addr().IsUnspecified()
 	if l.Acceptor, err = loop.Accept(fd, l.accepted); err != nil {
-		socket.Close(fd)
+		sys.Close(fd)
 		return nil, err
 	}
 	l.Admit, l.OnError = l.admit, door.Failed
@@ -49,15 +44,15 @@ func listen(loop *reactor.Loop, original net.Listener, door Door, options Listen
 
 // setLimits reports whether the socket took the options.
 func (l *listener) setLimits(fd int) bool {
-	took := socket.LimitUnsent(fd, l.options.Unsent)
-	return (l.options.Silence == 0 || socket.LimitSilence(fd, l.options.Silence)) && took
+	took := sys.LimitUnsent(fd, l.options.Unsent)
+	return (l.options.Silence == 0 || sys.LimitSilence(fd, l.options.Silence)) && took
 }
 
 // admit reports whether to take the next connection now.
 func (l *listener) admit() bool {
 	switch {
 	case l.door.Room() <= 0:
-		if waiting := socket.Backlog(l.fd); waiting > 0 {
+		if waiting := sys.Backlog(l.fd); waiting > 0 {
 			l.door.Crowded(waiting)
 			l.ResumeAfter(crowdedRetry)
 		} else {
@@ -71,7 +66,7 @@ func (l *listener) admit() bool {
 	return true
 }
 
-func (l *listener) accepted(fd int, peer socket.Address) {
+func (l *listener) accepted(fd int, peer sys.Address) {
 	if l.sharer != nil {
 		l.sharer.Accepted()
 	}
@@ -81,13 +76,13 @@ func (l *listener) accepted(fd int, peer socket.Address) {
 		s.set(unixSocket)
 	case l.untuned > 0:
 		l.untuned--
-		socket.TuneTCP(fd)
+		sys.TuneTCP(fd)
 		l.setLimits(fd)
 	case !l.passesLimits:
 		l.setLimits(fd)
 	}
 	if l.wildcard {
-		local = socket.LocalAddress(fd).AddrPort()
+		local = sys.LocalAddress(fd).AddrPort()
 	}
 	l.door.Accepted(s, peer.AddrPort(), local)
 }
@@ -95,15 +90,15 @@ func (l *listener) accepted(fd int, peer socket.Address) {
 func (l *listener) Stop() {
 	l.Acceptor.Stop()
 	room := min(l.door.Room(), mostAcceptedAtStop)
-	if socket.Refuses(l.fd) { // no successor will take them
-		room = max(room, socket.Backlog(l.fd))
+	if sharing.Refuses(l.fd) { // no successor will take them
+		room = max(room, sys.Backlog(l.fd))
 	}
 	for range room {
-		fd, peer, err := socket.Accept(l.fd)
+		fd, peer, err := sys.Accept(l.fd)
 		if err != nil {
 			break
 		}
 		l.accepted(fd, peer)
 	}
-	socket.Close(l.fd)
+	sys.Close(l.fd)
 }

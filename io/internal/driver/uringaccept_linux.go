@@ -5,8 +5,8 @@ import (
 	"syscall"
 
 	"github.com/hsha-go/hsha/internal/fifo"
+	"github.com/hsha-go/hsha/io/internal/sys"
 	"github.com/hsha-go/hsha/io/internal/uring"
-	"github.com/hsha-go/hsha/io/socket"
 )
 
 // multishotRoom is the room that a multishot accept needs, since it takes a whole backlog before anyone can stop it.
@@ -71,7 +71,7 @@ func (l *ringListener) Resume() {
 
 func (l *ringListener) serveEarly() {
 	fd := l.early.Pop()
-	l.accepted(fd, socket.PeerAddress(fd))
+	l.accepted(fd, sys.PeerAddress(fd))
 }
 
 func (l *ringListener) cancel() {

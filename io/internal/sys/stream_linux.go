@@ -1,4 +1,4 @@
-package socket
+package sys
 
 import (
 	"os"
@@ -51,9 +51,6 @@ func Write(fd int, p []byte) (int, error) {
 		uintptr(fd), uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), sendFlags, 0, 0)
 	return outcome(n, errno)
 }
-
-// MaxPieces is the most slices that one write takes.
-const MaxPieces = 1024
 
 // A Gatherer writes several slices in one call. The zero value is ready.
 type Gatherer struct{ vectors []unix.Iovec }

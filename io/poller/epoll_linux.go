@@ -7,6 +7,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/hsha-go/hsha/io/internal/sys"
 )
 
 const eventsPerWait = 512
@@ -31,7 +33,7 @@ func NewEpoll() (Poller, error) {
 }
 
 func (p *epoll) Add(fd int, interest Events) error {
-	p.generations = Cover(p.generations, fd)
+	p.generations = sys.Cover(p.generations, fd)
 	return p.control(unix.EPOLL_CTL_ADD, fd, interest)
 }
 
@@ -68,7 +70,7 @@ func (p *epoll) Wait(timeout time.Duration) ([]Event, error) {
 	events := p.events[:0]
 	for _, raw := range p.raw[:count] {
 		if raw.Pad == p.generations[raw.Fd] {
-			events = append(events, Event{FD: raw.Fd, Events: fromKernel(raw.Events)})
+			events = append(events, Event{FD: raw.Fd, Events: sys.FromEpollMask(raw.Events)})
 		}
 	}
 	return events, nil
@@ -95,31 +97,4 @@ func (*epoll) EdgeTriggered() bool { return true }
 func (p *epoll) Close() {
 	p.parker.close()
 	_ = unix.Close(p.fd)
-}
-
-// fromKernel reads an epoll or poll mask; their bits are the same.
-func fromKernel(mask uint32) (events Events) {
-	if mask&unix.EPOLLIN != 0 {
-		events |= Readable
-	}
-	if mask&unix.EPOLLOUT != 0 {
-		events |= Writable
-	}
-	if mask&(unix.EPOLLRDHUP|unix.EPOLLPRI) != 0 {
-		events |= Readable | Hangup
-	}
-	if mask&(unix.EPOLLERR|unix.EPOLLHUP) != 0 {
-		events |= Readable | Writable | Hangup | Failed
-	}
-	return events
-}
-
-// Cover grows a table that is indexed by descriptor until it has an entry for fd.
-func Cover[T any](table []T, fd int) []T {
-	if fd < len(table) {
-		return table
-	}
-	grown := make([]T, max(2*len(table), fd+1, 64))
-	copy(grown, table)
-	return grown
 }

@@ -1,4 +1,5 @@
-package socket
+// Package sharing is what the processes that accept from one listener have to agree on.
+package sharing
 
 // Sharer is implemented by a listener that several processes accept from, to spread the connections evenly.
 // The accepting reactor calls both methods, so they must not block.

@@ -1,4 +1,4 @@
-package wake
+package machine
 
 import "golang.org/x/sys/unix"
 

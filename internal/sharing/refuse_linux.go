@@ -1,4 +1,4 @@
-package socket
+package sharing
 
 import (
 	"math"
@@ -13,7 +13,8 @@ const noInterface = math.MaxInt32
 // or is shaking hands with, can still be accepted; closing it would reset them. It reports whether it could, which
 // takes Linux 5.7.
 func RefuseNew(listener int) bool {
-	return LocalAddress(listener).IsIP() &&
+	family, _ := unix.GetsockoptInt(listener, unix.SOL_SOCKET, unix.SO_DOMAIN)
+	return (family == unix.AF_INET || family == unix.AF_INET6) &&
 		unix.SetsockoptInt(listener, unix.SOL_SOCKET, unix.SO_BINDTOIFINDEX, noInterface) == nil
 }
 

@@ -1,4 +1,4 @@
-package socket
+package sys
 
 import (
 	"encoding/binary"

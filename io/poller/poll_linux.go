@@ -7,6 +7,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/hsha-go/hsha/io/internal/sys"
 )
 
 type poll struct {
@@ -24,14 +26,14 @@ func (p *poll) Add(fd int, interest Events) error {
 	if err := checkOpen(fd); err != nil {
 		return err
 	}
-	p.places = Cover(p.places, fd)
+	p.places = sys.Cover(p.places, fd)
 	p.places[fd] = int32(len(p.entries))
 	p.entries = append(p.entries, unix.PollFd{})
 	return p.Modify(fd, interest)
 }
 
 func (p *poll) Modify(fd int, interest Events) error {
-	p.entries[p.places[fd]] = unix.PollFd{Fd: int32(fd), Events: int16(PollMask(interest))}
+	p.entries[p.places[fd]] = unix.PollFd{Fd: int32(fd), Events: int16(sys.PollMask(interest))}
 	return nil
 }
 
@@ -53,7 +55,7 @@ func (p *poll) Wait(timeout time.Duration) ([]Event, error) {
 		if entry.Revents == 0 {
 			continue
 		}
-		p.events = append(p.events, Event{FD: entry.Fd, Events: FromPollMask(uint32(entry.Revents))})
+		p.events = append(p.events, Event{FD: entry.Fd, Events: sys.FromPollMask(uint32(entry.Revents))})
 		if entry.Events == 0 || entry.Revents&unix.POLLNVAL != 0 {
 			entry.Fd = ^entry.Fd // a failure is reported unasked, and for as long as it lasts
 		}
@@ -78,25 +80,6 @@ func (p *poll) wait(timeout time.Duration) (int, unix.Errno) {
 func (*poll) EdgeTriggered() bool { return false }
 
 func (*poll) Close() {}
-
-// PollMask is what to ask of poll(2) for an interest.
-func PollMask(interest Events) (mask uint32) {
-	if interest&Readable != 0 {
-		mask |= unix.POLLIN | unix.POLLRDHUP
-	}
-	if interest&Writable != 0 {
-		mask |= unix.POLLOUT
-	}
-	return mask
-}
-
-// FromPollMask reads what poll(2) answered.
-func FromPollMask(mask uint32) Events {
-	if mask&unix.POLLNVAL != 0 {
-		mask |= unix.POLLERR
-	}
-	return fromKernel(mask)
-}
 
 // checkOpen refuses a bad descriptor at once, as epoll does, instead of in a later wait.
 func checkOpen(fd int) error {
