@@ -132,6 +132,9 @@ func TestForwardingByTCPHoldsSendersForAReceiverThatPausesAndReportsWhatAStopLos
 	next := newScriptedServer(t)
 	relay := startRelay(t, toNext("tcp:"+next.Addr().String(), ""))
 	next.accept()
+	// Left to itself, the kernel grows this buffer until all that is sent before the stop arrives, and nothing is lost.
+	const receiveBuffer = 128 << 10
+	check(t, next.conn.(*net.TCPConn).SetReadBuffer(receiveBuffer))
 	const count = 30_000
 	line := strings.Repeat("x", 1000) + "\n"
 	sender := relay.dial("tcp", relay.tcpAddr)
@@ -147,9 +150,11 @@ func TestForwardingByTCPHoldsSendersForAReceiverThatPausesAndReportsWhatAStopLos
 	eventually(t, "all are counted", func() bool { return relay.Stats().Sinks["next"].Stored == count })
 
 	go func() { _, _ = io.WriteString(sender, strings.Repeat(line, count)) }()
-	eventually(t, "more have come", func() bool { return relay.Stats().Sinks["next"].Backlog > 500 })
-	// What is left is in the sink's queue, or else all of it has fitted into the kernel's.
-	lost := regexp.MustCompile(`sink next: (\d+ records were not stored|the next server has not taken all)`)
+	eventually(t, "the sink has more than the receiver can hold", func() bool {
+		return int(relay.Stats().Sinks["next"].Backlog)*len(line) > 4*receiveBuffer
+	})
+	// What is left is in the kernel's queue, and perhaps in the sink's too.
+	lost := regexp.MustCompile(`sink next: (\d+ records were not stored\n)?.*the next server (has|may) not (have )?taken`)
 	if relay.grace = 100 * time.Millisecond; !lost.MatchString(fmt.Sprint(relay.stop())) {
 		t.Errorf("the stop gave %v", relay.stop())
 	}

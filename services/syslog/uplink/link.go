@@ -25,7 +25,10 @@ const (
 	piece = 256 << 10
 )
 
-var errHungUp = errors.New("the server closed the connection")
+var (
+	errHungUp = errors.New("the server closed the connection")
+	errCutOff = errors.New("the next server may not have taken all that was sent before the connection was cut")
+)
 
 // A Link has at most one connection to its target. It belongs to one goroutine, and its methods block.
 type Link struct {
@@ -36,6 +39,8 @@ type Link struct {
 	server  *hsha.Server
 	current *connection
 	frames  []byte
+	// cutOff says that a caller gave up on the last connection, with what the kernel still held for a TCP receiver.
+	cutOff bool
 }
 
 type connection struct {
@@ -72,7 +77,7 @@ func (l *Link) Connect(ctx context.Context) error {
 		_ = server.Close()
 		return err
 	}
-	if l.current, l.server = c, server; !l.Target.RELP {
+	if l.current, l.server, l.cutOff = c, server, false; !l.Target.RELP {
 		err = c.awaitRefusal(time.Since(began))
 	} else if _, err = l.command(ctx, "open", [][]byte{[]byte(offers)}); err != nil {
 		err = fmt.Errorf("open a RELP session: %w", err)
@@ -133,6 +138,7 @@ func (l *Link) Send(ctx context.Context, messages [][]byte) (left [][]byte, err 
 		left, err = l.command(ctx, "syslog", messages)
 	} else {
 		left, err = l.stream(ctx, messages)
+		l.cutOff = err != nil && ctx.Err() != nil
 	}
 	if err != nil {
 		l.drop()
@@ -175,8 +181,11 @@ func (l *Link) push(ctx context.Context, frames []byte) error {
 	}
 }
 
-// Close fails if a TCP receiver has not taken all that Send wrote.
+// Close fails if a TCP receiver may not have taken all that Send wrote.
 func (l *Link) Close() error {
+	if l.cutOff {
+		return errCutOff
+	}
 	if l.current == nil {
 		return nil
 	}
