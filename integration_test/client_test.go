@@ -19,6 +19,8 @@ import (
 // patience bounds every wait. It is reached only when a test fails.
 const patience = 30 * time.Second
 
+const anyPort = "127.0.0.1:0"
+
 func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {

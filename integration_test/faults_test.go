@@ -43,7 +43,7 @@ func TestServerOutlivesItsStandardError(t *testing.T) {
 			s := spawnUnheard(t, l)
 			conn := dial(t, s.addr)
 			for n := range 6000 { // more lines than the pipe and the log's queue hold
-				check(t, calculate(conn, n))
+				check(t, errors.Join(conn.SetDeadline(time.Now().Add(patience)), calculate(conn, n)))
 			}
 			s.signal(syscall.SIGHUP)
 			check(t, calculateOnce(s.addr, 1))

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -53,13 +54,17 @@ func childrenOf(parent int, name string) (pids []int) {
 	return pids
 }
 
-// freeze stops a process and waits until it has stopped.
+// freeze stops a process and waits until each of its threads has stopped.
 func freeze(t *testing.T, pid int) {
 	t.Helper()
 	check(t, syscall.Kill(pid, syscall.SIGSTOP))
 	eventually(t, "the process stops", func() bool {
-		stat, _ := statOf(pid)
-		return stat.state == "T"
+		threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
+		return err == nil && !slices.ContainsFunc(threads, func(thread os.DirEntry) bool {
+			id, _ := strconv.Atoi(thread.Name())
+			stat, _ := statOf(id)
+			return stat.state != "T"
+		})
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"slices"
@@ -15,7 +16,7 @@ import (
 
 // A launch says how to start hshaserver.
 type launch struct {
-	// args get "-listen 127.0.0.1:0" added, unless they have a -listen or ownAddress is set.
+	// args get a -listen added if they have none, and reserved ports in place of anyPort, unless ownAddress is set.
 	args       []string
 	ownAddress bool
 	env        []string
@@ -65,7 +66,12 @@ func (l launch) spawn(t testing.TB) *server {
 	t.Helper()
 	argv := slices.Concat(l.wrapper, []string{cmp.Or(l.binary, hshaserver)}, l.args)
 	if !l.ownAddress && !slices.Contains(l.args, "-listen") {
-		argv = append(argv, "-listen", "127.0.0.1:0")
+		argv = append(argv, "-listen", anyPort)
+	}
+	for i, arg := range argv {
+		if kind, ok := strings.CutSuffix(arg, anyPort); ok && kind != "udp:" && !l.ownAddress {
+			argv[i] = kind + reservePort(t)
+		}
 	}
 	s := &server{t: t, exited: make(chan struct{})}
 	cmd := exec.Command(argv[0], argv[1:]...)
@@ -92,6 +98,20 @@ func (l launch) spawn(t testing.TB) *server {
 		}
 	})
 	return s
+}
+
+// reservePort returns an address that the kernel gives to no other socket until the test ends, though a server may
+// bind it. So once that server has stopped, clients are refused there, and another can take its place.
+func reservePort(t testing.TB) string {
+	t.Helper()
+	fd, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	check(t, err)
+	t.Cleanup(func() { _ = syscall.Close(fd) })
+	check(t, syscall.Bind(fd, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}))
+	check(t, syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1))
+	bound, err := syscall.Getsockname(fd)
+	check(t, err)
+	return fmt.Sprint("127.0.0.1:", bound.(*syscall.SockaddrInet4).Port)
 }
 
 // cleanEnvironment keeps the developer's own settings away from the programs.

@@ -14,6 +14,34 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// A writeTimer notes when its latest write ended.
+type writeTimer struct {
+	net.Conn
+	latest time.Time
+}
+
+func (w *writeTimer) Write(p []byte) (int, error) {
+	defer func() { w.latest = time.Now() }()
+	return w.Conn.Write(p)
+}
+
+// askPromptly asks on a new connection, of a server that may be stopping. Such a server waits 250 ms for a first
+// request, so if a busy machine kept this client from sending it in time, it starts over.
+func askPromptly(address string, n int, ask func(net.Conn, int) error) (err error) {
+	const inTime, attempts = 250 * time.Millisecond, 3
+	for range attempts {
+		began, timed := time.Now(), &writeTimer{}
+		if timed.Conn, err = connect(address); err != nil {
+			break
+		}
+		err = ask(timed, n)
+		if _ = timed.Close(); err == nil || timed.latest.Sub(began) < inTime {
+			break
+		}
+	}
+	return err
+}
+
 func TestAStopAnswersOrRefusesEachNewConnection(t *testing.T) {
 	const stops, clients, mostEach = 10, 8, 300
 	models := []string{"-poller epoll", "-poller uring", "-processes 2", "-processes 2 -poller uring"}
@@ -25,7 +53,7 @@ func TestAStopAnswersOrRefusesEachNewConnection(t *testing.T) {
 			for range clients {
 				running.Go(func() {
 					for n := range mostEach {
-						if err := calculateOnce(s.addr, n); err != nil {
+						if err := askPromptly(s.addr, n, calculate); err != nil {
 							if !errors.Is(err, syscall.ECONNREFUSED) {
 								t.Errorf("stop %d: %v", stop, err)
 							}
@@ -58,7 +86,9 @@ func TestAStopAnswersTheClientsThatWaitedForAPlace(t *testing.T) {
 }
 
 func TestAPausedProcessBlamesNoPeer(t *testing.T) {
-	onModels(t, []string{"-poller epoll", "-poller uring"}, "-read-timeout 1s", func(t *testing.T, args []string) {
+	const timeout = 4 * time.Second // which must not run out before the pause, however busy the machine is
+	models := []string{"-poller epoll", "-poller uring"}
+	onModels(t, models, "-read-timeout "+timeout.String(), func(t *testing.T, args []string) {
 		s := startServer(t, args...)
 		conns := make([]net.Conn, 200)
 		for i := range conns {
@@ -70,12 +100,11 @@ func TestAPausedProcessBlamesNoPeer(t *testing.T) {
 		for _, conn := range conns {
 			check(t, expect(conn, "0\n"))
 		}
-		s.signal(syscall.SIGSTOP)
-		time.Sleep(100 * time.Millisecond) // a thread stops a moment after the signal
+		freeze(t, s.pid)
 		for _, conn := range conns {
 			send(t, conn, "+1\n")
 		}
-		time.Sleep(1200 * time.Millisecond)
+		time.Sleep(timeout + 200*time.Millisecond)
 		s.signal(syscall.SIGCONT)
 		for i, conn := range conns {
 			check(t, expect(conn, fmt.Sprintln(i+1)))

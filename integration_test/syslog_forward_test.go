@@ -2,7 +2,7 @@ package integration
 
 import (
 	"fmt"
-	"net"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"strings"
@@ -43,10 +43,7 @@ func TestSyslogForwardsEveryFieldToRsyslog(t *testing.T) {
 	} {
 		t.Run(scheme, func(t *testing.T) {
 			t.Parallel()
-			probe, err := net.Listen("tcp", "127.0.0.1:0")
-			check(t, err)
-			check(t, probe.Close())
-			address, out, settings := probe.Addr().String(), filepath.Join(t.TempDir(), "out"), ""
+			address, out, settings := reservePort(t), filepath.Join(t.TempDir(), "out"), ""
 			if scheme == "relp+tls" {
 				settings = fmt.Sprintf("tls-ca = %q\ntls-cert = %q\ntls-key = %q", ca.CertFile, id.CertFile, id.KeyFile)
 			}
@@ -103,7 +100,7 @@ func TestSyslogForwardsByRELPWhatAKilledServerHadNotAcknowledged(t *testing.T) {
 	relay := startRelay(t, target, "")
 	sendNumbered(t, relay.addr, 0, 100)
 	relay.awaitMetric(`hsha_syslog_stored_total{sink="next"}`, 100)
-	next.signal(syscall.SIGSTOP)
+	freeze(t, next.pid)
 	sendNumbered(t, relay.addr, 100, 5000)
 	relay.awaitMetric(`hsha_syslog_sink_backlog{sink="next"}`, 4900)
 	next.signal(syscall.SIGKILL)
@@ -121,6 +118,12 @@ func TestSyslogForwardsByTCPAcrossARestartOfTheNextServer(t *testing.T) {
 	sendNumbered(t, relay.addr, 0, 100)
 	awaitSyslog(t, db, 100)
 	next.stop()
+	// By TCP, what the relay sends before it has seen the close is lost.
+	halfClosed := fmt.Sprintf(":%04X 08 ", netip.MustParseAddrPort(next.addr).Port()) // its peer's port, and CLOSE_WAIT
+	eventually(t, "the relay closes its end", func() bool {
+		sockets, err := os.ReadFile("/proc/net/tcp")
+		return err == nil && !strings.Contains(string(sockets), halfClosed)
+	})
 	sendNumbered(t, relay.addr, 100, 5000)
 	relay.awaitMetric(`hsha_syslog_sink_healthy{sink="next"}`, 0)
 	startServer(t, "syslog", "-db", db, "-listen", next.addr)

@@ -141,7 +141,7 @@ func TestSyslogGetsFromRsyslogWhatItHadNotAcknowledgedWhenKilled(t *testing.T) {
 	rsyslog := startRsyslog(t, fmt.Sprintf(`type="omrelp" target="127.0.0.1" port=%q`, portOf(t, relp)))
 	sendNumbered(t, rsyslog, 0, 100)
 	awaitSyslog(t, db, 100)
-	s.signal(syscall.SIGSTOP)
+	freeze(t, s.pid)
 	sendNumbered(t, rsyslog, 100, 1000)
 	s.signal(syscall.SIGKILL)
 	s.wait()

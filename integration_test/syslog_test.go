@@ -29,8 +29,7 @@ type syslogRecord struct {
 // startSyslog listens with each transport.
 func startSyslog(t testing.TB, args ...string) *server {
 	t.Helper()
-	const port = "127.0.0.1:0"
-	listening := []string{"syslog", "-listen", port, "-listen", "udp:" + port, "-listen", "relp:" + port}
+	listening := []string{"syslog", "-listen", anyPort, "-listen", "udp:" + anyPort, "-listen", "relp:" + anyPort}
 	return startServer(t, append(listening, args...)...)
 }
 

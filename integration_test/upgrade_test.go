@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -51,7 +52,7 @@ func startUpgradeTraffic(t *testing.T, s *server) *traffic {
 		}
 		return nil
 	}
-	ask := func(n int) error { return calculateOnce(s.addr, n) }
+	ask := func(n int) error { return askPromptly(s.addr, n, calculate) }
 	f := startTraffic(t, ready, ask, ask, ask, ask)
 	f.flow()
 	return f
@@ -94,12 +95,7 @@ func TestUpgradesLoseNoClientThatIsStillShakingHands(t *testing.T) {
 	ca := certstest.NewAuthority(t, "ca")
 	s := startServer(t, tlsFlags(ca.Issue(t, "server"))...)
 	ask := func(n int) error {
-		conn, err := connect(s.addr)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = conn.Close() }()
-		return calculate(secure(conn, ca), n)
+		return askPromptly(s.addr, n, func(conn net.Conn, n int) error { return calculate(secure(conn, ca), n) })
 	}
 	s.upgradeThrice(startTraffic(t, ask, ask, ask, ask))
 }

@@ -13,7 +13,8 @@ import (
 )
 
 func TestLoadShowsProgressAndAHistogram(t *testing.T) {
-	got := hshactl(t, "", "load", "-addr", serveNetCal(t), "-rate", "500", "-duration", "1500ms")
+	t.Parallel()
+	got := hshactl(t, "", "load", "-addr", serveNetCal(t), "-rate", "500", "-duration", "2500ms")
 	report := regexp.MustCompile(`(?s)0 busy, 0 wrong, 0 missing.*p99 .*\n  < .*%  #`)
 	if got.status != 0 || !report.MatchString(got.stdout) || !strings.Contains(got.stderr, "/s ") {
 		t.Error(got)

@@ -99,6 +99,16 @@ func toFile(name, path string) string {
 	return "[sink." + name + "]\nfile = '" + path + "'\nformat = 'json'\n[[route]]\nto = '" + name + "'\n"
 }
 
+// fullDevice is a path that takes no byte.
+func fullDevice(t *testing.T) string {
+	t.Helper()
+	const path = "/dev/full"
+	if _, err := os.Stat(path); err != nil {
+		t.Skip(err)
+	}
+	return path
+}
+
 func writeRoutes(t *testing.T, dir, text string) string {
 	t.Helper()
 	path := filepath.Join(dir, "routes.toml")

@@ -1,6 +1,7 @@
 package syslog_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -154,19 +155,46 @@ func TestAFailedSinkIsReportedAndRetriedAndAcknowledgesNothing(t *testing.T) {
 	}
 }
 
-func TestAForcedStopSaysWhatWasLostAndAcknowledgesNoneOfIt(t *testing.T) {
+// startWithFullSink returns once a sink has failed to store the three records that transmit sends.
+func startWithFullSink(t *testing.T, transmit func(*logServer)) *logServer {
+	t.Helper()
 	dir := t.TempDir()
-	routes := toFile("good", filepath.Join(dir, "good.json")) + toFile("full", "/dev/full")
+	routes := toFile("good", filepath.Join(dir, "good.json")) + toFile("full", fullDevice(t))
 	s := start(t, syslog.Config{Routes: writeRoutes(t, dir, routes)})
-	client := s.dialRELP()
-	check(t, client.Send("syslog", "a", "b", "c"))
+	transmit(s)
 	s.awaitLog("no space left")
 	awaitFile(t, filepath.Join(dir, "good.json"), 3)
 	s.grace = 50 * time.Millisecond
+	return s
+}
+
+func TestAForcedStopSaysWhatWasLost(t *testing.T) {
+	s := startWithFullSink(t, func(s *logServer) { send(t, s.dial("tcp", s.tcpAddr), "a\nb\nc\n") })
 	if err := s.stop(); !strings.Contains(fmt.Sprint(err), "sink full: 3 records were not stored") {
 		t.Errorf("got %v", err)
 	}
-	if rest, _ := client.Rest(); strings.Contains(rest, "rsp") {
-		t.Errorf("got %q", rest)
+}
+
+// Once its connection is closed, a sink lets go of what a RELP sender will repeat. So whichever gives up first tells.
+func TestAForcedStopAcknowledgesNothingThatItLost(t *testing.T) {
+	for want, giveUp := range map[string]func(*logServer) error{
+		"dropped 1 unanswered requests": func(s *logServer) error { return s.stop() },
+		"sink full: 3 records were not stored": func(s *logServer) error {
+			ctx, cancel := context.WithTimeout(t.Context(), s.grace)
+			defer cancel()
+			return s.Close(ctx)
+		},
+	} {
+		var client *syslogtest.RELPClient
+		s := startWithFullSink(t, func(s *logServer) {
+			client = s.dialRELP()
+			check(t, client.Send("syslog", "a", "b", "c"))
+		})
+		if err := giveUp(s); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+		if rest, _ := client.Rest(); strings.Contains(rest, "rsp") {
+			t.Errorf("got %q", rest)
+		}
 	}
 }

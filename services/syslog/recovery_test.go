@@ -178,11 +178,12 @@ func TestABrokenAlertCommandHoldsUpNothingElse(t *testing.T) {
 
 func TestAFailedSinkIsReportedUnderAZeroLogger(t *testing.T) {
 	dir, stderr := t.TempDir(), os.Stderr
+	routes := writeRoutes(t, dir, toFile("a", fullDevice(t)))
 	log, err := os.Create(filepath.Join(dir, "stderr"))
 	check(t, err)
 	defer func() { check(t, log.Close()) }()
 	os.Stderr = log
-	service, err := syslog.Open(t.Context(), syslog.Config{Routes: writeRoutes(t, dir, toFile("a", "/dev/full"))})
+	service, err := syslog.Open(t.Context(), syslog.Config{Routes: routes})
 	os.Stderr = stderr
 	check(t, err)
 	s := serve(t, &logServer{Service: service})

@@ -37,7 +37,7 @@ func TestAFailedReloadKeepsTheRoutesAndStillReopensFiles(t *testing.T) {
 
 func TestMendingASinkInTheRoutesRescuesItsRecords(t *testing.T) {
 	dir := t.TempDir()
-	s := start(t, syslog.Config{Routes: writeRoutes(t, dir, toFile("a", "/dev/full"))})
+	s := start(t, syslog.Config{Routes: writeRoutes(t, dir, toFile("a", fullDevice(t)))})
 	client := s.dialRELP()
 	check(t, client.Send("syslog", "one", "two"))
 	s.awaitLog("no space left")

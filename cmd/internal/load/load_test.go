@@ -58,6 +58,7 @@ var shapes = map[string]Config{
 }
 
 func TestTheRealServerRunsClean(t *testing.T) {
+	t.Parallel()
 	address := netcaltest.Serve(t, netcal.NewServer(), netcaltest.AnyPort)
 	for _, config := range []Config{{Conns: 256}, {Conns: 64, Depth: 64}, {Conns: 1, Depth: 500000}} {
 		config.Address, config.Duration = address, 500*time.Millisecond
@@ -122,8 +123,12 @@ func TestReconnectingLosesNothing(t *testing.T) {
 	}
 }
 
+// shortTimeout bounds the first dials too, which a busy machine must not miss.
+const shortTimeout = 2 * time.Second
+
 func TestReconnectingEndsAtTheTimeout(t *testing.T) {
-	config := Config{Conns: 1, Depth: 2, Reconnect: true, Timeout: 100 * time.Millisecond}
+	t.Parallel()
+	config := Config{Conns: 1, Depth: 2, Reconnect: true, Timeout: shortTimeout}
 	report, _ := runUntil(t, -1, config, func(int, []byte) ([]byte, bool) { return nil, true })
 	if report.Missing != 2 || !strings.Contains(report.Problem, errSilence.Error()) {
 		t.Errorf("%+v: %s", report.Counts, report.Problem)
@@ -131,16 +136,21 @@ func TestReconnectingEndsAtTheTimeout(t *testing.T) {
 }
 
 func TestSilenceCountsAsMissing(t *testing.T) {
+	t.Parallel()
 	for name, config := range shapes {
-		config.Timeout = 100 * time.Millisecond
-		report, _ := runUntil(t, -1, config, netcaltest.Silent)
-		if report.Missing < 3 || report.Missing != report.Requests || report.Problem != errSilence.Error() {
-			t.Errorf("%s: %+v: %s", name, report.Counts, report.Problem)
-		}
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			config.Timeout = shortTimeout
+			report, _ := runUntil(t, -1, config, netcaltest.Silent)
+			if report.Missing < 3 || report.Missing != report.Requests || report.Problem != errSilence.Error() {
+				t.Errorf("%+v: %s", report.Counts, report.Problem)
+			}
+		})
 	}
 }
 
 func TestAnInterruptedRunDoesNotWaitOutTheTimeout(t *testing.T) {
+	t.Parallel()
 	report, _ := runUntil(t, 1, Config{Conns: 1, Timeout: time.Hour}, netcaltest.Silent)
 	if report.Missing != 1 || !strings.Contains(report.Problem, "interruption") {
 		t.Errorf("%+v: %s", report.Counts, report.Problem)
@@ -160,6 +170,7 @@ func TestJunkAndExtraRepliesAreWrong(t *testing.T) {
 }
 
 func TestAPacedRunAccountsForEveryDueRequest(t *testing.T) {
+	t.Parallel()
 	address := netcaltest.Serve(t, netcal.NewServer(), netcaltest.AnyPort)
 	for _, rate := range []float64{8, 1000, 1e8} {
 		config := Config{Address: address, Conns: 7, Depth: 8, Rate: rate, Duration: 250 * time.Millisecond}

@@ -102,9 +102,11 @@ func TestABackEndThatFreezesInItsTurnIsPassedBy(t *testing.T) {
 	w.timeout = time.Second
 	frozen, err := s.db.BeginTx(t.Context(), nil)
 	check(t, err)
+	var pid int
+	check(t, frozen.QueryRow("SELECT pg_backend_pid()").Scan(&pid))
 	_, err = frozen.Exec(w.takeTurn())
 	check(t, err)
-	thaw := pg.Freeze("state = 'idle in transaction'")
+	thaw := pg.FreezeProcess(pid) // at once, before its session times out
 	insertEventually(t, s, "meanwhile")
 	thaw()
 	_ = frozen.Rollback() // its session has timed out

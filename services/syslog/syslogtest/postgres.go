@@ -126,6 +126,12 @@ func (p *Postgres) Freeze(condition string) (thaw func()) {
 			WHERE backend_type = 'client backend' AND pid <> pg_backend_pid() AND ` + condition))
 		return err == nil
 	})
+	return p.FreezeProcess(pid)
+}
+
+// FreezeProcess is Freeze for a back end whose process is known. It takes no time.
+func (p *Postgres) FreezeProcess(pid int) (thaw func()) {
+	p.t.Helper()
 	Check(p.t, syscall.Kill(pid, syscall.SIGSTOP))
 	thaw = sync.OnceFunc(func() { Check(p.t, syscall.Kill(pid, syscall.SIGCONT)) })
 	p.t.Cleanup(thaw)
