@@ -12,6 +12,9 @@ import (
 // The race detector makes sync.Pool drop what it is given, so this cannot hold under it.
 func TestRequestsAllocateOnlySlabsOfContexts(t *testing.T) {
 	onEachModelAlone(t, func(t *testing.T, f *fixture) {
+		if f.model.onNet() || f.model.wrapped {
+			t.Skip("a net.Conn is written by a goroutine, which is started for each reply")
+		}
 		f.Handler = echo
 		f.start()
 		c := f.dial()

@@ -686,6 +686,7 @@ func resolveWith(t *testing.T, addresses <-chan [4]byte) {
 }
 
 func TestANameIsLookedUpOffTheReactorAndAgainOnReconnecting(t *testing.T) {
+	needsSecondLoopback(t)
 	addresses := make(chan [4]byte)
 	resolveWith(t, addresses)
 	withCaller(func(t *testing.T, c *caller) {

@@ -190,7 +190,7 @@ func TestShutdownAnswersWhatWasRead(t *testing.T) {
 func TestAForcedStopSaysWhatItDropped(t *testing.T) {
 	onEveryPool(t, func(t *testing.T, f *fixture) {
 		f.start()
-		f.dial()
+		f.dialPlain() // with TLS, its close_notify would count for as long as the ACK is delayed
 		f.dial().send("await-context\nqueued\n")
 		f.dial().send("big 30000000\n")
 		f.awaitWaiting(1)

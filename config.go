@@ -50,7 +50,7 @@ func (s *Server) prepare(host *transport.Engine) (Limits, error) {
 	if host != nil {
 		limits.MaxMemory = host.MaxMemory()
 	}
-	if s.TLS != nil {
+	if s.TLS != nil || s.poller() == Net { // a goroutine and its buffer take about as much
 		limits.MaxConns = cmp.Or(limits.MaxConns, defaultMaxConns(tlsConnMemory))
 	}
 	limits, err := limits.Resolved()
@@ -104,12 +104,19 @@ func within[T any](c codec.Codec) (found T, ok bool) {
 	return found, ok
 }
 
+func (s *Server) poller() Poller {
+	if runtime.GOOS != "linux" {
+		return cmp.Or(s.Poller, Net)
+	}
+	return cmp.Or(s.Poller, Epoll)
+}
+
 func (s *Server) engineConfig(limits Limits) transport.Config {
 	config := transport.Config{
 		Workers:       size(cmp.Or(s.Workers, DefaultWorkers)),
 		Reactors:      max(s.Reactors, 1),
 		HashBalance:   s.Balance == Hash,
-		Poller:        string(cmp.Or(s.Poller, Epoll)),
+		Poller:        string(s.poller()),
 		MaxConns:      size(limits.MaxConns),
 		MaxConnsPerIP: size(limits.MaxConnsPerIP),
 		MaxMemory:     size(limits.MaxMemory),

@@ -25,7 +25,7 @@ func (f *fixture) dialNarrow() *client {
 	f.t.Helper()
 	dialer := net.Dialer{Timeout: patience, Control: func(_, _ string, raw syscall.RawConn) (err error) {
 		return errors.Join(raw.Control(func(fd uintptr) {
-			err = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUF, 2048)
+			err = setReceiveBuffer(syscall.SetsockoptInt, fd, 2048)
 		}), err)
 	}}
 	socket, err := dialer.Dial(f.network, f.address)
@@ -34,6 +34,11 @@ func (f *fixture) dialNarrow() *client {
 	c := &client{Conn: socket, t: f.t, socket: socket, reader: bufio.NewReader(socket)}
 	f.t.Cleanup(c.close)
 	return f.secure(c)
+}
+
+// setReceiveBuffer is generic because Windows has a type of its own for descriptors.
+func setReceiveBuffer[FD ~int | ~uintptr](set func(fd FD, level, name, value int) error, fd uintptr, bytes int) error {
+	return set(FD(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUF, bytes)
 }
 
 // oweReply returns a client whose reply the server has written, but which has not arrived.
@@ -83,6 +88,9 @@ func TestAStopFailsIfRepliesAreStillInTheKernel(t *testing.T) {
 
 func TestAStopFailsIfItGivesUpOnAPeer(t *testing.T) {
 	onEveryModel(t, func(t *testing.T, f *fixture) {
+		if f.model.onNet() {
+			t.Skip("package net cannot tell a peer that has stopped reading from one that has everything")
+		}
 		f.Limits.WriteTimeout = 500 * time.Millisecond
 		f.start()
 		c := f.dialNarrow()
@@ -188,7 +196,7 @@ func TestAStalledReactorBlamesNoPeer(t *testing.T) {
 	const timeout, size = time.Second, 2 << 20
 	var pollers sync.WaitGroup
 	defer pollers.Wait()
-	for _, poller := range []hsha.Poller{hsha.Epoll, hsha.Uring} {
+	for _, poller := range []hsha.Poller{hsha.Epoll, hsha.Uring, hsha.Net} {
 		pollers.Go(func() {
 			t.Run(string(poller), func(t *testing.T) {
 				f := newFixture(t, model{poller: poller})

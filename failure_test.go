@@ -249,18 +249,17 @@ func TestHandlersThatOutliveTheServerWriteToNoFile(t *testing.T) {
 func TestBadSettingsAreNamed(t *testing.T) {
 	handler := newFixture(t, model{}).handle
 	for want, server := range map[string]*hsha.Server{
-		"Handler":            {},
-		"Workers":            {Handler: handler, Workers: -3},
-		"Inline":             {Handler: handler, Inline: true, Parallel: 2},
-		"Balance":            {Handler: handler, Balance: "random"},
-		"kqueue":             {Handler: handler, Poller: "kqueue"},
-		"MaxMemory":          {Handler: handler, Limits: hsha.Limits{MaxMemory: 1 << 20}},
-		"IdleTimeout":        {Handler: handler, Limits: hsha.Limits{IdleTimeout: -time.Second}},
-		"no file descriptor": {Handler: handler},
+		"Handler":     {},
+		"Workers":     {Handler: handler, Workers: -3},
+		"Inline":      {Handler: handler, Inline: true, Parallel: 2},
+		"Balance":     {Handler: handler, Balance: "random"},
+		"kqueue":      {Handler: handler, Poller: "kqueue"},
+		"MaxMemory":   {Handler: handler, Limits: hsha.Limits{MaxMemory: 1 << 20}},
+		"IdleTimeout": {Handler: handler, Limits: hsha.Limits{IdleTimeout: -time.Second}},
 	} {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		check(t, err)
-		if err := server.Serve(struct{ net.Listener }{listener}); err == nil || !strings.Contains(err.Error(), want) {
+		if err := server.Serve(listener); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("Serve returned %v, want it to name %s", err, want)
 		}
 		check(t, server.Shutdown(t.Context()))

@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -32,6 +33,8 @@ const patience = 30 * time.Second
 
 func TestMain(m *testing.M) {
 	time.Sleep(time.Nanosecond) // a first timer makes the runtime open its own descriptors, before any are counted
+	// The tests that call t.Parallel mostly wait, so the number of cores need not limit them.
+	_ = flag.Set("test.parallel", "32")
 	goleak.VerifyTestMain(m)
 }
 
@@ -42,6 +45,7 @@ type model struct {
 	reactors int
 	inline   bool
 	tls      bool
+	wrapped  bool // the listener hides its descriptor
 }
 
 var models = []model{
@@ -54,7 +58,13 @@ var models = []model{
 	{name: "uring+reactors+tls", poller: hsha.Uring, reactors: 2, tls: true},
 	{name: "poll+tls", poller: hsha.Poll, tls: true},
 	{name: "tls", tls: true},
+	{name: "net", poller: hsha.Net},
+	{name: "net+reactors+tls", poller: hsha.Net, reactors: 2, tls: true},
+	{name: "wrapped", wrapped: true},
 }
+
+// onNet reports whether package net does the I/O, with no kernel to ask.
+func (m model) onNet() bool { return m.poller == hsha.Net || runtime.GOOS != "linux" }
 
 // onEveryModel runs a scenario whose handlers never block, on all models at once.
 func onEveryModel(t *testing.T, scenario func(*testing.T, *fixture)) {
@@ -88,12 +98,22 @@ func runModels(t *testing.T, inlineToo, parallel bool, scenario func(*testing.T,
 	running.Wait()
 }
 
+// openDescriptors is 0 where there is no list of them.
 func openDescriptors(t *testing.T) int {
-	entries, err := os.ReadDir("/proc/self/fd")
-	if err != nil {
+	entries, err := os.ReadDir("/dev/fd")
+	if err != nil && runtime.GOOS == "linux" {
 		t.Fatal(err)
 	}
 	return len(entries)
+}
+
+// needsSecondLoopback skips a test where only 127.0.0.1 is local, as on macOS.
+func needsSecondLoopback(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.2:0")
+	if err != nil {
+		t.Skip(err)
+	}
+	check(t, listener.Close())
 }
 
 // A fixture is a server that a scenario adjusts and then starts. Its default handler obeys the commands in handle.
@@ -113,6 +133,9 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T, m model) *fixture {
+	if runtime.GOOS != "linux" && m.poller != "" && m.poller != hsha.Net {
+		t.Skip(m.poller, "needs Linux")
+	}
 	f := &fixture{t: t, model: m, network: "tcp", address: "127.0.0.1:0", gate: make(chan struct{})}
 	f.openGate = sync.OnceFunc(func() { close(f.gate) })
 	f.Server = &hsha.Server{Handler: f.handle, Poller: m.poller, Reactors: m.reactors, Inline: m.inline}
@@ -173,7 +196,10 @@ func (f *fixture) expectCause(want error) {
 }
 
 func (f *fixture) useUnixSocket() {
-	f.network, f.address = "unix", filepath.Join(f.t.TempDir(), "s")
+	folder, err := os.MkdirTemp("", "hsha") // the test's own may be too long for a socket's path
+	check(f.t, err)
+	f.t.Cleanup(func() { _ = os.RemoveAll(folder) })
+	f.network, f.address = "unix", filepath.Join(folder, "s")
 }
 
 func (f *fixture) listen() net.Listener {
@@ -181,6 +207,9 @@ func (f *fixture) listen() net.Listener {
 	listener, err := net.Listen(f.network, f.address)
 	check(f.t, err)
 	f.address = listener.Addr().String()
+	if f.model.wrapped {
+		return struct{ net.Listener }{listener}
+	}
 	return listener
 }
 

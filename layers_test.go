@@ -179,6 +179,7 @@ func TestAProxyHeaderFromAnyoneElseIsJustInput(t *testing.T) {
 }
 
 func TestAWildcardListenerKnowsEachLocalAddress(t *testing.T) {
+	needsSecondLoopback(t)
 	onEveryModel(t, func(t *testing.T, f *fixture) {
 		f.Handler, f.address, f.Balance = tellAddresses, ":0", hsha.Hash
 		f.start()
@@ -219,7 +220,11 @@ func TestDatagramsAreAnsweredInOrderFromTheAddressAsked(t *testing.T) {
 		check(t, err)
 		f.serve(func() error { return f.ServePacket(socket) }, socket)
 		// A connected socket takes replies only from the address that it sent to.
-		udp, err := net.Dial("udp", fmt.Sprint("127.0.0.2:", socket.LocalAddr().(*net.UDPAddr).Port))
+		host := "127.0.0.2:"
+		if f.model.onNet() {
+			host = "127.0.0.1:" // package net cannot choose a reply's source, so only the order is checked
+		}
+		udp, err := net.Dial("udp", fmt.Sprint(host, socket.LocalAddr().(*net.UDPAddr).Port))
 		check(t, err)
 		defer func() { _ = udp.Close() }()
 		check(t, udp.SetDeadline(time.Now().Add(patience)))

@@ -33,10 +33,11 @@ func (l soleListener) Close() error {
 	return l.TCPListener.Close()
 }
 
-// Serve answers the connections of a TCP or unix listener until [Server.Shutdown] or [Server.Close] is called; then
+// Serve answers the connections of a listener until [Server.Shutdown] or [Server.Close] is called; then
 // it closes the listener and returns [ErrServerClosed] at once. It may be called for several listeners.
 //
-// The listener must expose its descriptor through [syscall.Conn], so set [Server.TLS] instead of wrapping it.
+// If the listener is a [syscall.Conn], as those of package net are, the reactor takes its descriptor and never calls
+// its Accept. Any other is served as by [Net], which is slower: prefer [Server.TLS] and [Limits.MaxConns] to wrappers.
 // Closing the listener does not stop the server.
 func (s *Server) Serve(listener net.Listener) error {
 	if err := s.Add(listener); err != nil {

@@ -58,7 +58,7 @@ type Server struct {
 	Reactors int
 	// Balance chooses the sub-reactor of a new connection. The default is [RoundRobin].
 	Balance Balance
-	// Poller is the kernel interface that the reactors use. The default is [Epoll].
+	// Poller is the kernel interface that the reactors use. The default is [Epoll] on Linux, else [Net].
 	Poller Poller
 	// Host, if set, is a server whose reactors, workers and memory this one shares. The host's Workers, ReserveProcs,
 	// Reactors, Balance, Poller, Logger, MaxConns, MaxConnsPerIP and MaxMemory then apply to both, and so do Stats,

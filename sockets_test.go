@@ -124,7 +124,10 @@ func TestALastLineCountsUnlessTLSShowsThatItMayBeCut(t *testing.T) {
 }
 
 func TestAUnixDatagramIsAnsweredAtItsSendersAddress(t *testing.T) {
-	onEachModelAlone(t, func(t *testing.T, f *fixture) {
+	if runtime.GOOS == "windows" {
+		t.Skip("Windows has no unix datagrams")
+	}
+	onEveryModel(t, func(t *testing.T, f *fixture) {
 		dir, err := os.MkdirTemp("", "packets") // the test's own folder is too long for a socket
 		check(t, err)
 		defer os.RemoveAll(dir)

@@ -1,5 +1,5 @@
 // Eventloop is an echo server on the bare reactor: one goroutine, callbacks and timers, and no hsha.Server.
-// It shows the pattern, and how much the Server does for a handler.
+// It shows the pattern, and how much the Server does for a handler. It needs Linux.
 //
 //	go run ./examples/eventloop &
 //	echo hello | nc -N 127.0.0.1 8888

@@ -1,5 +1,5 @@
 // Package reactor is an event loop: descriptors with callbacks, timers, and functions posted from other goroutines.
-// It knows when, never what.
+// It knows when, never what. Its pollers need Linux: elsewhere [New] fails, unless it is given another.
 //
 // A [Loop] runs on one goroutine, locked to its thread. Only [Loop.Post] and [Loop.Stop] may be called from
 // elsewhere; everything else is for callbacks, or for before [Loop.Run]. A callback must not block.

@@ -112,14 +112,16 @@ func (c *conn) changeWhenDue() {
 func (cs *changes) endpointAfter(old *endpoint, p *Protocol) *endpoint {
 	if old.dial != nil { // it has its endpoint to itself
 		e := old.reactor.newEndpoint(p, old.Local)
-		e.dial = old.dial
+		e.dial, e.driver = old.dial, old.driver
 		return e
 	}
 	key := [2]*Protocol{old.protocol, p}
-	if e := cs.endpoints[key]; e != nil && e.Local == old.Local {
+	if e := cs.endpoints[key]; e != nil && e.Local == old.Local && e.driver == old.driver {
 		return e
 	}
-	return cs.endpoints.put(key, old.reactor.newEndpoint(p, old.Local))
+	e := old.reactor.newEndpoint(p, old.Local)
+	e.driver = old.driver
+	return cs.endpoints.put(key, e)
 }
 
 // startTLS comes once the last plain reply is written. What has arrived since its request goes to the handshake.

@@ -4,9 +4,9 @@ import (
 	"context"
 	"crypto/tls"
 	"net"
-	"net/netip"
 	"sync/atomic"
 
+	"github.com/hsha-go/hsha/io/internal/driver"
 	"github.com/hsha-go/hsha/io/internal/layer"
 	"github.com/hsha-go/hsha/io/socket"
 	"github.com/hsha-go/hsha/session"
@@ -70,14 +70,10 @@ func (h Home) Dial(ctx context.Context, p *Protocol, address string) (*workers.C
 			d.report(session.ErrServerClosed)
 			return
 		}
-		var peer netip.AddrPort
-		if tcp, ok := remote.(*net.TCPAddr); ok {
-			peer = netip.AddrPortFrom(tcp.AddrPort().Addr().Unmap(), tcp.AddrPort().Port())
-		}
 		e := r.newEndpoint(p, local)
 		e.dial = d
 		r.engine.admission.open.Add(1)
-		e.adopt(sock, peer)
+		e.adopt(sock, driver.AddrPort(remote))
 	})
 	if !posted {
 		r.driver.Discard(sock)

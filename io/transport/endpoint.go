@@ -44,6 +44,7 @@ type endpointKey struct {
 	protocol *Protocol
 	listener net.Addr
 	local    netip.AddrPort // zero if it is the listener's own
+	onNet    bool
 }
 
 func (r *reactor) endpointFor(key endpointKey) *endpoint {
@@ -54,6 +55,9 @@ func (r *reactor) endpointFor(key endpointKey) *endpoint {
 	}
 	if e = r.newEndpoint(key.protocol, key.listener); key.local.IsValid() {
 		e.Local = net.TCPAddrFromAddrPort(key.local)
+	}
+	if key.onNet {
+		e.driver, r.usesNet = r.portable, true
 	}
 	return es.known.put(key, e)
 }

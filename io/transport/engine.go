@@ -56,6 +56,7 @@ type Engine struct {
 	log    *logger
 	budget *memory.Budget
 	pool   *workers.Pool
+	net    *driver.Net
 	// The first reactor accepts. Alone it is also the only one of serving.
 	reactors, serving []*reactor
 
@@ -72,6 +73,7 @@ func Start(config Config) (*Engine, error) {
 	}
 	e := &Engine{config: config, epoch: time.Now(), log: newLogger(config.Logger)}
 	e.budget = memory.NewBudget(config.MaxMemory)
+	e.net = &driver.Net{Budget: e.budget, AsksKernel: config.Poller != driver.Portable}
 	e.pool = workers.NewPool(config.Workers, e.budget, e.epoch, e.log.requestFailed)
 	e.admission.maxConns, e.admission.maxPerIP = config.MaxConns, config.MaxConnsPerIP
 	e.stop.begun, e.stop.done = make(chan struct{}), make(chan struct{})

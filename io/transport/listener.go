@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"syscall"
 	"time"
 
 	"github.com/hsha-go/hsha/io/internal/driver"
@@ -36,6 +37,9 @@ func (e *Engine) add(original io.Closer, address net.Addr, open func(*reactor) (
 		}
 		l, err := open(r)
 		if added = err == nil; added {
+			if closer, ok := l.(io.Closer); ok {
+				original, r.usesNet = closer, true
+			}
 			r.listeners.open, r.listeners.originals = append(r.listeners.open, l), append(r.listeners.originals, original)
 			r.counters.Listeners++
 			r.counters.publish()
@@ -69,7 +73,11 @@ func (e *Engine) Listen(p *Protocol, original net.Listener) error {
 		})
 	}
 	return e.add(original, original.Addr(), func(r *reactor) (driver.Listener, error) {
-		return r.driver.Listen(original, &door{engine: e, protocol: p, address: original.Addr()}, p.socketOptions())
+		streams := r.driver
+		if _, ok := original.(syscall.Conn); !ok && !e.config.InMemory {
+			streams = r.portable
+		}
+		return streams.Listen(original, &door{engine: e, protocol: p, address: original.Addr()}, p.socketOptions())
 	})
 }
 
@@ -92,11 +100,11 @@ func (d *door) Failed(err error) { d.engine.log.acceptFailed(d.address, err) }
 
 func (d *door) Accepted(socket driver.Socket, peer, local netip.AddrPort) {
 	d.engine.admission.open.Add(1)
-	r, key := d.choose(peer), endpointKey{protocol: d.protocol, listener: d.address, local: local}
+	r, key := d.choose(peer), endpointKey{protocol: d.protocol, listener: d.address, local: local, onNet: socket.OnNet()}
 	if r == d.engine.main() {
 		r.endpointFor(key).adopt(socket, peer)
 	} else if !r.loop.Post(func() { r.endpointFor(key).adopt(socket, peer) }) {
-		r.driver.Discard(socket)
+		r.discard(socket)
 	}
 }
 
@@ -124,9 +132,14 @@ func (e *Engine) ListenPackets(stream *Protocol, original net.PacketConn) error 
 		reply, _ = stream.OnError(c, err, request, reply)
 		return reply, true
 	}
-	return e.add(original, original.LocalAddr(), func(r *reactor) (driver.Listener, error) {
+	return e.add(original, original.LocalAddr(), func(r *reactor) (_ driver.Listener, err error) {
+		var packets driver.Packets
 		door := packetDoor{r.newEndpoint(p, original.LocalAddr())}
-		packets, err := driver.ListenPackets(r.loop, original, door, p.OneWay)
+		if _, ok := original.(syscall.Conn); ok && e.config.Poller != driver.Portable {
+			packets, err = driver.ListenPackets(r.loop, original, door, p.OneWay)
+		} else {
+			packets, err = e.net.ListenPackets(r.loop, original, door)
+		}
 		door.endpoint.driver = packets
 		return packets, err
 	})

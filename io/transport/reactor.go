@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 	"time"
@@ -19,11 +20,13 @@ import (
 
 // A reactor is one event loop, with its share of the connections.
 type reactor struct {
-	engine  *Engine
-	number  int
-	loop    *eventloop.Loop
-	driver  driver.Streams
-	mailbox *wake.Queue[workers.Message]
+	engine *Engine
+	number int
+	loop   *eventloop.Loop
+	driver driver.Streams
+	// portable serves the listeners that driver cannot.
+	portable driver.Streams
+	mailbox  *wake.Queue[workers.Message]
 
 	conns     table
 	endpoints endpoints
@@ -39,6 +42,7 @@ type reactor struct {
 	scratch    scratch
 	stop       reactorStop
 	inTurn     bool
+	usesNet    bool // some of its I/O is done by goroutines
 }
 
 // scratch is memory that a connection uses only for the length of a call.
@@ -56,14 +60,14 @@ func (s *scratch) plaintext() []byte {
 
 func newReactor(e *Engine, number int) (*reactor, error) {
 	r := &reactor{engine: e, number: number, scratch: scratch{pieces: make([][]byte, 0, sys.MaxPieces)}}
-	config := driver.Config{Name: e.config.Poller, Budget: e.budget, Reactors: e.config.Reactors}
+	config := driver.Config{Name: e.config.Poller, Budget: e.budget, Net: e.net, Reactors: e.config.Reactors}
 	streams, poller, err := driver.Open(config)
 	if err != nil {
 		return nil, err
 	}
-	r.driver = streams
+	r.driver, r.portable = streams, e.net.Driver()
 	if r.loop, err = eventloop.New(eventloop.Options{Poller: poller, Epoch: e.epoch, EndTurn: r.endTurn}); err == nil {
-		err = streams.Start(r.loop)
+		err = errors.Join(streams.Start(r.loop), r.portable.Start(r.loop))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("start reactor: %w", err)
@@ -74,6 +78,7 @@ func newReactor(e *Engine, number int) (*reactor, error) {
 	r.keeper.Account, r.keeper.timer = &memory.Account{Budget: e.budget}, r.loop.NewTimer(r.sweepMemory)
 	cores := min(runtime.GOMAXPROCS(0), runtime.NumCPU()) / 2 / e.config.Reactors
 	r.handshakes = layer.NewHandshakes(r.loop, r.keeper.Account, max(cores, 1))
+	r.usesNet = e.config.Poller == driver.Portable
 	return r, nil
 }
 
@@ -81,6 +86,15 @@ func (r *reactor) run() {
 	err := r.loop.Run()
 	if r.mailbox.Close(); err != nil {
 		r.fail(fmt.Errorf("reactor failed: %w", err))
+	}
+}
+
+// discard may be called from any goroutine.
+func (r *reactor) discard(socket driver.Socket) {
+	if socket.OnNet() {
+		r.portable.Discard(socket)
+	} else {
+		r.driver.Discard(socket)
 	}
 }
 
@@ -94,6 +108,10 @@ func (r *reactor) endTurn() (spin time.Duration) {
 	r.settleConns()
 	r.shareMemory()
 	r.finishTurn()
+	if r.usesNet { // those goroutines need Go's poller, and the cores that spinning would take
+		r.dispatcher.spinner.off = true
+		return r.dispatcher.prepareToWait(1)
+	}
 	return r.dispatcher.prepareToWait(r.endpoints.deferred)
 }
 

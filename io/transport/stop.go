@@ -200,6 +200,7 @@ func (e *Engine) onEach(f func(*reactor) census) (total census, err error) {
 func (e *Engine) finishAfter(reactors *sync.WaitGroup) {
 	reactors.Wait()
 	e.pool.Stop()
+	e.net.Wait()
 	<-e.stop.begun
 	e.log.flush()
 	close(e.stop.done)

@@ -12,6 +12,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"runtime"
 	"strings"
 	"sync"
 	"syscall"
@@ -50,6 +51,8 @@ var models = []model{
 	{name: "uring", poller: hsha.Uring},
 	{name: "uring+reactors+tls+route", poller: hsha.Uring, reactors: 2, tls: true, route: true},
 	{name: "tls", tls: true},
+	{name: "net", poller: hsha.Net},
+	{name: "net+tls+route", poller: hsha.Net, tls: true, route: true},
 }
 
 func onEveryModel(t *testing.T, scenario func(*testing.T, *fixture)) {
@@ -86,6 +89,9 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T, m model) *fixture {
+	if runtime.GOOS != "linux" && m.poller != "" && m.poller != hsha.Net {
+		t.Skip(m.poller, "needs Linux")
+	}
 	f := &fixture{t: t, model: m, opened: make(chan *hsha.Conn, 1000), causes: make(chan error, 1000)}
 	f.middleware = func(h http.Handler) http.Handler { return h }
 	f.app = &hsha.Server{

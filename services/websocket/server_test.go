@@ -70,7 +70,7 @@ func TestAServerWhoseStartFailedStartsAgain(t *testing.T) {
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
-	f.server.Poller, f.address = hsha.Epoll, listener.Addr().String()
+	f.server.Poller, f.address = "", listener.Addr().String()
 	check(t, f.server.Add(listener))
 	f.dial().echoes("a")
 	check(t, f.stop())

@@ -1,5 +1,6 @@
 // Package driver is the engine's only door to the system: it accepts, reads, writes and closes, by readiness, by
-// completion, with datagrams or in memory. It knows nothing of requests. A driver belongs to one reactor.
+// completion, through package net, with datagrams or in memory. It knows nothing of requests. A driver belongs to one
+// reactor.
 package driver
 
 import (
@@ -30,6 +31,8 @@ const (
 	ended // the peer's input has
 	writeShut
 	unixSocket
+	onNet
+	onlyStuck // sending is set with no output refused
 )
 
 func (s *Socket) is(f flags) bool { return s.flags&f != 0 }
@@ -41,6 +44,9 @@ func (s *Socket) InputWaiting() bool { return s.is(inputWaiting) }
 
 // Sending reports whether the driver takes no more output for now.
 func (s *Socket) Sending() bool { return s.is(sending) }
+
+// OnNet reports whether the socket is for a portable driver.
+func (s *Socket) OnNet() bool { return s.is(onNet) }
 
 // A Conn is the owner of a Socket. A driver touches it before it reports anything, or changes what the Socket says.
 type Conn interface {
@@ -118,7 +124,8 @@ type Door interface {
 	Failed(error)
 }
 
-// A Listener is a source of connections or datagrams.
+// A Listener is a source of connections or datagrams. One that is also an io.Closer has taken the original over, and
+// is closed in its place: off the reactor, before Stop.
 type Listener interface {
 	// Resume goes on after the door had no room.
 	Resume()
@@ -131,11 +138,15 @@ type Config struct {
 	// Name is that of a poller.
 	Name     string
 	Budget   *memory.Budget
+	Net      *Net
 	Reactors int
 }
 
-// InMemory is the Name of the driver that serves package hshatest.
-const InMemory = "memory"
+// These are the Names of the portable driver, and of the one that serves package hshatest.
+const (
+	Portable = "net"
+	InMemory = "memory"
+)
 
 const (
 	// readBufferSize is the most that one read takes.
@@ -149,6 +160,8 @@ const (
 // Open returns a driver, and the poller that its loop must use.
 func Open(config Config) (Streams, poller.Poller, error) {
 	switch config.Name {
+	case Portable:
+		return config.Net.Driver(), memnet.NewPoller(), nil
 	case InMemory:
 		return &inMemory{buffer: make([]byte, readBufferSize)}, memnet.NewPoller(), nil
 	case "epoll", "poll", "select", "uring":
@@ -158,7 +171,7 @@ func Open(config Config) (Streams, poller.Poller, error) {
 		}
 		return d, p, nil
 	}
-	return nil, nil, fmt.Errorf("unknown poller %q: want epoll, poll, select or uring", config.Name)
+	return nil, nil, fmt.Errorf("unknown poller %q: want epoll, poll, select, uring or net", config.Name)
 }
 
 func fdOf(c Conn) int { return int(c.Socket().fd) }

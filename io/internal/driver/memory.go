@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -30,12 +29,9 @@ func (d *inMemory) Start(loop *reactor.Loop) error {
 	return nil
 }
 
-// A memoryListener holds the pipes that its door has no room for yet.
 type memoryListener struct {
-	driver  *inMemory
-	door    Door
-	backlog []*memnet.Pipe
-	retry   *reactor.Timer
+	backlog
+	driver *inMemory
 }
 
 func (d *inMemory) Listen(original net.Listener, door Door, _ ListenOptions) (Listener, error) {
@@ -44,32 +40,19 @@ func (d *inMemory) Listen(original net.Listener, door Door, _ ListenOptions) (Li
 		return nil, errors.New("a server is either under hshatest or on real sockets")
 	}
 	d.network.Store(source)
-	l := &memoryListener{driver: d, door: door}
-	l.retry = d.loop.NewTimer(l.Resume)
+	l := &memoryListener{driver: d}
+	l.init(d.loop, door, func() {})
 	source.Serve(func(pipe *memnet.Pipe) bool {
-		return d.loop.Post(func() {
-			l.backlog = append(l.backlog, pipe)
-			l.Resume()
-		})
+		return d.loop.Post(func() { l.push(arrival{socket: d.add(pipe), peer: pipe.ClientAddr}) })
 	})
 	return l, nil
 }
 
-func (l *memoryListener) Resume() {
-	for d := l.driver; len(l.backlog) > 0 && l.door.Room() > 0; l.backlog = l.backlog[1:] {
-		l.door.Accepted(d.add(l.backlog[0]), l.backlog[0].ClientAddr, netip.AddrPort{})
-	}
-	if len(l.backlog) > 0 {
-		l.door.Crowded(len(l.backlog))
-		l.retry.Reset(crowdedRetry)
-	}
-}
-
 func (l *memoryListener) Stop() {
-	for _, pipe := range l.backlog {
-		pipe.Down.End(syscall.ECONNRESET)
+	for _, a := range l.waiting {
+		l.driver.pipe(&a.socket).Down.End(syscall.ECONNRESET)
 	}
-	l.backlog = nil
+	l.waiting = nil
 }
 
 func (d *inMemory) Dial(ctx context.Context, address string, _ ListenOptions) (
@@ -90,14 +73,14 @@ func (d *inMemory) add(pipe *memnet.Pipe) Socket {
 	return Socket{fd: int32(len(d.pipes) - 1)}
 }
 
-func (d *inMemory) pipe(c Conn) *memnet.Pipe {
+func (d *inMemory) pipe(s *Socket) *memnet.Pipe {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.pipes[fdOf(c)]
+	return d.pipes[s.fd]
 }
 
 func (d *inMemory) Attach(c Conn) error {
-	d.pipe(c).OnChange(func() { d.pollSoon(c) })
+	d.pipe(c.Socket()).OnChange(func() { d.pollSoon(c) })
 	d.pollSoon(c)
 	return nil
 }
@@ -105,7 +88,7 @@ func (d *inMemory) Attach(c Conn) error {
 func (d *inMemory) pollSoon(c Conn) { d.loop.Post(func() { d.Ready(c, 0) }) }
 
 func (d *inMemory) Ready(c Conn, _ reactor.Events) {
-	pipe, s := d.pipe(c), c.Socket()
+	pipe, s := d.pipe(c.Socket()), c.Socket()
 	if pipe == nil {
 		return
 	}
@@ -131,13 +114,13 @@ func (d *inMemory) Ready(c Conn, _ reactor.Events) {
 func (d *inMemory) Send(c Conn, pieces [][]byte) {
 	total := 0
 	for _, piece := range pieces {
-		n := d.pipe(c).Down.Offer(piece)
+		n := d.pipe(c.Socket()).Down.Offer(piece)
 		if total += n; n < len(piece) {
 			c.Socket().set(sending)
 			break
 		}
 	}
-	if c.Sent(total, c.Socket().is(sending)); d.pipe(c).WasAbandoned() {
+	if c.Sent(total, c.Socket().is(sending)); d.pipe(c.Socket()).WasAbandoned() {
 		d.pollSoon(c) // to hear of the reset
 	}
 }
@@ -150,15 +133,16 @@ func (d *inMemory) Await(c Conn, read bool) error {
 }
 
 func (d *inMemory) Shut(c Conn, both bool) {
-	if d.pipe(c).Down.End(io.EOF); both {
-		d.pipe(c).Up.End(io.EOF)
+	pipe := d.pipe(c.Socket())
+	if pipe.Down.End(io.EOF); both {
+		pipe.Up.End(io.EOF)
 		d.pollSoon(c)
 	}
 }
 
 func (d *inMemory) Release(c Conn, reset bool) {
 	if reset {
-		d.pipe(c).Down.End(syscall.ECONNRESET)
+		d.pipe(c.Socket()).Down.End(syscall.ECONNRESET)
 	}
 	d.Discard(*c.Socket())
 }

@@ -19,3 +19,5 @@ func openNative(Config) (Streams, poller.Poller, error) {
 func ListenPackets(*reactor.Loop, net.PacketConn, PacketDoor, bool) (Packets, error) {
 	return nil, errors.ErrUnsupported
 }
+
+func kernelOf(*net.TCPConn, ListenOptions) kernel { return nil }

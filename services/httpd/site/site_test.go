@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
 	"testing/fstest"
 )
@@ -75,7 +74,7 @@ func TestFilesAreServedWithNoWayOutOfTheFolder(t *testing.T) {
 		os.Symlink("../../secret", root+"/dir/index.html"),
 		os.Symlink("..", root+"/up"),
 		os.Symlink("loop", root+"/loop"),
-		syscall.Mkfifo(root+"/pipe", 0o600),
+		makePipe(root+"/pipe"),
 	); err != nil {
 		t.Fatal(err)
 	}
