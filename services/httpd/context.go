@@ -47,7 +47,7 @@ func (c *requestContext) Err() error { return c.watch().Err() }
 func (c *requestContext) Value(key any) any {
 	switch key {
 	case http.ServerContextKey:
-		return &c.service.standIn
+		return c.service.standIn.get()
 	case exchangeKey{}:
 		return c
 	case http.LocalAddrContextKey:

@@ -133,12 +133,12 @@ func randomRequest(r *rand.Rand) (method, request string) {
 
 // An outcome is what a client can tell from a response.
 type outcome struct {
-	Interim         []string
-	Status          string
-	Header, Trailer http.Header
-	Size            int
-	Sum             [sha256.Size]byte
-	Cut, Reusable   bool
+	Interim               []string
+	Status                string
+	Header, Trailer       http.Header
+	Size                  int
+	Sum                   [sha256.Size]byte
+	Cut, Closes, Reusable bool
 }
 
 // observe sends the request and a second one behind it.
@@ -149,14 +149,11 @@ func observe(t *testing.T, address, method, request string) (o outcome) {
 	client.send(request)
 	response := client.head(method)
 	for ; response.StatusCode < http.StatusOK; response = client.head(method) {
-		// An HTTP/1.0 client gets no 1xx response from us.
-		if response.ProtoAtLeast(1, 1) || !strings.Contains(request, "HTTP/1.0") {
-			o.Interim = append(o.Interim, fmt.Sprint(response.Status, response.Header))
-		}
+		o.Interim = append(o.Interim, fmt.Sprint(response.Proto, response.Status, response.Header))
 	}
 	body, err := io.ReadAll(response.Body)
 	o.Status, o.Header, o.Trailer = response.Proto+response.Status, response.Header, response.Trailer
-	o.Size, o.Sum, o.Cut = len(body), sha256.Sum256(body), err != nil
+	o.Size, o.Sum, o.Cut, o.Closes = len(body), sha256.Sum256(body), err != nil, response.Close
 	if _, err := io.WriteString(client, getPath("/missing")); err == nil {
 		next, err := http.ReadResponse(client.reader, nil)
 		o.Reusable = err == nil && next.StatusCode == http.StatusNotFound
@@ -167,25 +164,8 @@ func observe(t *testing.T, address, method, request string) (o outcome) {
 	return o
 }
 
-// excuse removes from ours and theirs the differences that docs/http.md lists.
-func excuse(ours, theirs *outcome) {
-	// We hold more of a body, so we know more lengths, which lets more HTTP/1.0 connections stay open.
-	const theirHeldBody = 2048
-	length, _ := strconv.Atoi(ours.Header.Get("Content-Length"))
-	if theirs.Header["Content-Length"] == nil && length > theirHeldBody && length < maxHeldBody {
-		ours.Header.Del("Content-Length")
-		if strings.HasPrefix(ours.Status, "HTTP/1.0") && !theirs.Reusable {
-			ours.Reusable = false
-		}
-	}
-	// We always say so when we know that we will close.
-	if !ours.Reusable {
-		ours.Header.Del("Connection")
-		theirs.Header.Del("Connection")
-	}
-}
-
 func TestResponsesAgreeWithNetHTTP(t *testing.T) {
+	t.Parallel()
 	handler := comparedHandlers(t)
 	reference := httptest.NewUnstartedServer(handler)
 	reference.Config.ErrorLog = log.New(io.Discard, "", 0)
@@ -196,7 +176,7 @@ func TestResponsesAgreeWithNetHTTP(t *testing.T) {
 		method, request := randomRequest(rand.New(rand.NewPCG(seed, 0)))
 		ours := observe(t, address, method, request)
 		theirs := observe(t, reference.Listener.Addr().String(), method, request)
-		if excuse(&ours, &theirs); !reflect.DeepEqual(ours, theirs) {
+		if !reflect.DeepEqual(ours, theirs) {
 			t.Errorf("seed %d: %.250q\nours     %+v\nnet/http %+v", seed, request, ours, theirs)
 		}
 	}

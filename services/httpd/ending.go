@@ -27,16 +27,16 @@ func (w *response) checkTime() {
 
 // finish completes the response once the handler has returned, and gives the job's result.
 func (w *response) finish() ([]byte, error) {
-	if w.stage == hijacked {
+	if w.late.cancel(); w.stage == hijacked {
 		return nil, nil
 	}
 	silent := w.stage == unstarted
-	w.WriteHeader(http.StatusOK)
+	w.begin()
 	if w.checkTime(); w.err != nil {
 		if !errors.Is(w.err, http.ErrHandlerTimeout) {
 			return w.abort()
 		}
-		w.fail(http.StatusServiceUnavailable)
+		w.timeOut()
 		return nil, errRequestTimeout
 	}
 	unsent := w.stage == headOpen
@@ -49,12 +49,12 @@ func (w *response) finish() ([]byte, error) {
 			return w.conclude(refusal.appendResponse(w.out[:0]), hsha.ErrClose)
 		}
 	}
-	if w.hasBody() && w.length >= 0 && w.written != w.length {
-		w.closing, w.aborted = true, true // Nothing else tells the client that the rest is not coming.
-	}
 	if unsent {
 		w.measure()
 		w.closeHead(nil)
+	}
+	if w.hasBody() && w.length >= 0 && w.written != w.length {
+		w.closing, w.aborted = true, true // Nothing else tells the client that the rest is not coming.
 	}
 	w.frameBody(0)
 	if w.framing == byChunks {
@@ -68,39 +68,41 @@ func (w *response) finish() ([]byte, error) {
 
 // abort closes the connection in place of whatever is unsent, and gives the job's result.
 func (w *response) abort() ([]byte, error) {
-	if w.cut(); w.stage < headClosed {
-		w.status, w.written = 0, 0
+	if w.cut(); w.framing == byClose {
+		w.ctx.conn.Abort() // An orderly close would pass for the body's end.
 	}
 	return w.conclude(nil, hsha.ErrClose)
 }
 
-// fail readies the response for its job's failure, which the client sees as the status unless it has had another.
-func (w *response) fail(status int) {
-	// A stream that ended with the failure would be reset, but HTTP's framing tells the client already.
-	defer func() { _, _ = w.conclude(nil, hsha.ErrClose) }()
-	if w.stage >= headClosed {
-		w.cut()
-		return
-	}
-	w.status, w.written = status, 0
-	if !w.followed && w.ctx.service.stopping.Load() {
-		w.needStream().open(w.ctx.job) // answerFailure cannot tell that this response is the last.
-	}
-	// The server asks answerFailure only if nothing has been written, not even a 1xx response.
-	if stream := w.stream.Load(); stream.opened() != nil {
-		if w.body != nil {
-			w.body.withdrawContinue()
-		}
-		stream.setWriteDeadline(time.Time{})
-		_, _ = stream.opened().Write(endFailure(appendStatusLine(nil, true, status), false))
+// fail is abort for a job that is about to fail, which closes the connection with that cause.
+func (w *response) fail() {
+	// A stream that the failure finds open is reset, which is for where HTTP's framing cannot tell the client.
+	if w.cut(); w.framing != byClose && w.stage != hijacked {
+		_, _ = w.conclude(nil, nil)
 	}
 }
 
-// cut makes sure that the client cannot take what it has had for a whole response.
 func (w *response) cut() {
-	if w.aborted = true; w.framing == byClose {
-		w.ctx.conn.Abort() // An orderly close would pass for the body's end.
+	if w.aborted = true; w.stage < headClosed {
+		w.status, w.written = 0, 0
 	}
+}
+
+// timeOut readies the response for errRequestTimeout, which the client sees as 503 unless it has had another status.
+func (w *response) timeOut() {
+	if w.stage >= headClosed {
+		w.fail()
+		return
+	}
+	w.status, w.written = http.StatusServiceUnavailable, 0
+	if !w.followed && w.ctx.service.standIn.stopping.Load() {
+		w.needStream().open(w.ctx.job) // answerFailure cannot tell that this response is the last.
+	}
+	if w.body != nil {
+		w.body.withdrawContinue()
+	}
+	// This ends a stream. Without one, the server asks answerFailure, and the connection can go on.
+	_, _ = w.conclude(endFailure(appendStatusLine(nil, true, w.status), false), nil)
 }
 
 // conclude hands the last bytes to the stream, if there is one, and returns what the job must.
@@ -115,6 +117,7 @@ func (w *response) conclude(last []byte, err error) ([]byte, error) {
 // detach gives up the worker's buffers.
 func (w *response) detach() {
 	w.out, w.ready, w.err = nil, 0, errFinished
+	w.stream.Load().endAt(time.Time{}, nil)
 	if w.body != nil {
 		w.body.detach()
 	}

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -16,10 +17,12 @@ import (
 	"github.com/hsha-go/hsha"
 )
 
-func TestRequestTimeoutNeverLooksLikeSuccess(t *testing.T) {
+func TestRequestTimeoutNeverLooksLikeSuccess(t *testing.T) { synctest.Test(t, testRequestTimeout) }
+
+func testRequestTimeout(t *testing.T) {
 	var server *hsha.Server
 	var log logBook
-	address := serve(t, func(w http.ResponseWriter, r *http.Request) {
+	connect := serveOnClock(t, NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		controller := http.NewResponseController(w)
 		switch r.URL.Path {
 		case "/quick":
@@ -37,13 +40,13 @@ func TestRequestTimeoutNeverLooksLikeSuccess(t *testing.T) {
 				t.Errorf("a late Flush gave %v", err)
 			}
 		}
-	}, func(s *hsha.Server) {
-		server, s.Logger, s.Limits.RequestTimeout = s, zerolog.New(&log).Level(zerolog.WarnLevel), 200*time.Millisecond
+	})), func(s *hsha.Server) {
+		server, s.Logger, s.Limits.RequestTimeout = s, zerolog.New(&log).Level(zerolog.WarnLevel), time.Second
 	})
-	silent := dial(t, address).send(getPath("/silent") + getPath("/quick"))
-	held, late := dial(t, address).send(getPath("/held")), dial(t, address).send(getPath("/late"))
-	hinted, flushed := dial(t, address).send(getPath("/hinted")), dial(t, address).send(getPath("/flushed"))
-	upload := dial(t, address).send(expectFive)
+	silent := connect().send(getPath("/silent") + getPath("/quick"))
+	held, late := connect().send(getPath("/held")), connect().send(getPath("/late"))
+	hinted, flushed := connect().send(getPath("/hinted")), connect().send(getPath("/flushed"))
+	upload := connect().send(expectFive)
 
 	hinted.expect(http.StatusEarlyHints, "")
 	for _, client := range []*client{silent, held, late, hinted, upload} {
@@ -57,38 +60,69 @@ func TestRequestTimeoutNeverLooksLikeSuccess(t *testing.T) {
 	eventually(t, "each is counted once", func() bool { return server.Stats().Timeouts == 6 })
 }
 
-func TestHandlerThatEndsWithoutACauseCostsOneResponse(t *testing.T) {
-	t.Setenv("GODEBUG", "panicnil=1")
-	for name, end := range map[string]func(){"panic(nil)": func() { panic(nil) }, "Goexit": runtime.Goexit} {
-		t.Run(name, func(t *testing.T) {
-			var server *hsha.Server
-			var log logBook
-			address := serve(t, func(w http.ResponseWriter, r *http.Request) {
-				if echo(w, r); r.URL.Path == "/flushed" {
-					w.(http.Flusher).Flush()
-				}
-				if r.URL.Path != "/next" {
-					end()
-				}
-			}, func(s *hsha.Server) { server, s.Logger = s, zerolog.New(&log).Level(zerolog.WarnLevel) })
-			client := dial(t, address).send(getPath("/") + getPath("/next") + getPath("/flushed"))
-			client.expect(http.StatusInternalServerError, "")
-			client.expect(http.StatusOK, "/next")
-			client.expectCutBody("/flushed")
-			log.await(t, "ending_test.go")
-			eventually(t, "both are counted", func() bool { return server.Stats().Panics == 2 })
-		})
+var abruptEnds = map[string]func(){
+	"panic": func() { panic("on purpose") }, "nil": func() { panic(nil) }, "Goexit": runtime.Goexit,
+	"abort": func() { panic(http.ErrAbortHandler) },
+}
+
+// endAbruptly ends as its path says, after a flush if it has a query.
+func endAbruptly(w http.ResponseWriter, r *http.Request) {
+	if echo(w, r); r.URL.RawQuery != "" {
+		w.(http.Flusher).Flush()
+	}
+	if end := abruptEnds[r.URL.Path[1:]]; end != nil {
+		end()
 	}
 }
 
-func TestPanicAfterContinueGets500(t *testing.T) {
-	client := dial(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
-		echo(w, r)
-		panic("on purpose")
-	})).send(expectFive + "hello")
-	client.expect(http.StatusContinue, "")
-	client.expect(http.StatusInternalServerError, "")
-	client.expectEOF()
+func TestHandlerThatDoesNotReturnClosesItsConnection(t *testing.T) {
+	t.Setenv("GODEBUG", "panicnil=1")
+	onBoth(t, func(t *testing.T, start starter) {
+		address := start(endAbruptly, settings{}).address
+		for name := range abruptEnds {
+			client := dial(t, address).send(getPath("/before") + getPath("/"+name) + getPath("/behind"))
+			client.expect(http.StatusOK, "/before")
+			client.expectEOF()
+
+			client = dial(t, address).send(getPath("/" + name + "?flush"))
+			if body, err := io.ReadAll(client.head(http.MethodGet).Body); !errors.Is(err, io.ErrUnexpectedEOF) {
+				t.Errorf("%s: half a response read as %q, %v", name, body, err)
+			}
+
+			client = dial(t, address).send(strings.Replace(expectFive, "/", "/"+name, 1))
+			client.expect(http.StatusContinue, "")
+			client.send("hello").expectEOF()
+		}
+	})
+}
+
+func TestAFailureIsLoggedCountedAndGivenToOnClose(t *testing.T) {
+	t.Setenv("GODEBUG", "panicnil=1")
+	for _, name := range []string{"panic", "nil", "Goexit", "timeout"} {
+		for _, rest := range []string{" HTTP/1.1", "?flush HTTP/1.1", "?flush HTTP/1.0"} {
+			runOnClock(t, name+rest, func(t *testing.T) {
+				var log logBook
+				server, causes := NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+					endAbruptly(w, r)
+					<-r.Context().Done()
+				})), make(chan error, 1)
+				server.OnClose, server.Limits.RequestTimeout = func(_ *hsha.Conn, cause error) { causes <- cause }, time.Second
+				client := serveOnClock(t, server, func(s *hsha.Server) { s.Logger = zerolog.New(&log).Level(zerolog.WarnLevel) })()
+				_, _ = io.ReadAll(client.send("GET /" + name + rest + "\r\nHost: h\r\nConnection: close\r\n\r\n"))
+				cause := await(t, causes)
+				synctest.Wait()
+				stats := server.Stats()
+				_, known := errors.AsType[*hsha.PanicError](cause)
+				logged, counted := "ending_test.go", stats.Panics
+				if name == "timeout" {
+					known, logged, counted = errors.Is(cause, context.DeadlineExceeded), "RequestTimeout", stats.Timeouts
+				}
+				if log.await(t, logged); !known || counted != 1 || stats.Closes[len(stats.Closes)-1] != 1 {
+					t.Errorf("OnClose got %v, and the statistics are %+v", cause, stats)
+				}
+			})
+		}
+	}
 }
 
 func TestAbortedBodyWithNoFramingDoesNotLookWhole(t *testing.T) {

@@ -44,13 +44,14 @@ func (x *exchange) serve(request *http.Request, upgrades bool) (out []byte, err 
 	return out, err
 }
 
-// survive ends the response of a handler that did not return. The server logs the failure and calls answerFailure.
+// survive ends the response of a handler that did not return. The server logs the failure and closes.
 func (x *exchange) survive(cause any) ([]byte, error) {
 	x.ctx.end()
+	x.response.late.cancel()
 	if cause == http.ErrAbortHandler { //nolint:errorlint // net/http compares so too.
 		return x.response.abort()
 	}
-	x.response.fail(http.StatusInternalServerError)
+	x.response.fail()
 	if cause != nil {
 		panic(cause)
 	}

@@ -146,6 +146,7 @@ var refused = map[string]struct {
 }
 
 func TestRequestsAreFramedHoweverTheyAreSplit(t *testing.T) {
+	t.Parallel()
 	for name, c := range accepted {
 		one := framed{c.text, c.flags, true}
 		for _, piece := range []int{1, 2, 3, 7, 1 << 20} {

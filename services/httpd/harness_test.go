@@ -5,10 +5,12 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"flag"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"strings"
 	"sync"
 	"testing"
@@ -18,11 +20,18 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/hsha-go/hsha"
+	"github.com/hsha-go/hsha/hshatest"
 )
 
 const patience = 20 * time.Second
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// The parallel tests mostly wait, so their number need not follow the cores.
+	if err := flag.Set("test.parallel", "16"); err != nil {
+		panic(err)
+	}
+	goleak.VerifyTestMain(m)
+}
 
 // serve runs h until the test ends, and then requires a clean stop, which a reply that is never done would prevent.
 func serve(t testing.TB, h http.HandlerFunc, settings ...func(*hsha.Server)) (address string) {
@@ -53,6 +62,21 @@ func serveWith(t testing.TB, server *hsha.Server, settings ...func(*hsha.Server)
 	return listener.Addr().String()
 }
 
+// serveOnClock is serveWith for a synctest bubble, in which no timeout can pass while anything is at work.
+func serveOnClock(t *testing.T, server *hsha.Server, settings ...func(*hsha.Server)) (connect func() *client) {
+	t.Helper()
+	server.Logger = zerolog.Nop()
+	for _, set := range settings {
+		set(server)
+	}
+	h := hshatest.Serve(t, server)
+	return func() *client {
+		conn, err := h.DialFrom(netip.MustParseAddr("127.0.0.1"))
+		must(t, err)
+		return newClient(t, conn)
+	}
+}
+
 func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
@@ -73,7 +97,7 @@ func await[T any](t *testing.T, c <-chan T) T {
 
 // A client writes raw requests and parses the responses.
 type client struct {
-	*net.TCPConn
+	net.Conn
 	t      testing.TB
 	reader *bufio.Reader
 }
@@ -82,10 +106,17 @@ func dial(t testing.TB, address string) *client {
 	t.Helper()
 	conn, err := net.Dial("tcp", address)
 	must(t, err)
+	return newClient(t, conn)
+}
+
+func newClient(t testing.TB, conn net.Conn) *client {
+	t.Helper()
 	must(t, conn.SetDeadline(time.Now().Add(patience)))
 	t.Cleanup(func() { _ = conn.Close() })
-	return &client{conn.(*net.TCPConn), t, bufio.NewReader(conn)}
+	return &client{conn, t, bufio.NewReader(conn)}
 }
+
+func (c *client) CloseWrite() error { return c.Conn.(*net.TCPConn).CloseWrite() }
 
 func (c *client) send(text string) *client {
 	c.t.Helper()

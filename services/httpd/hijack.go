@@ -22,7 +22,7 @@ const stopSilence = time.Second
 // Hijack sends what the handler has written, and gives it the connection. What is unread of the body is read from
 // there.
 func (w *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	if w.stage != unstarted && w.err == nil {
+	if w.late.cancel(); w.stage != unstarted && w.err == nil {
 		w.flush(nil)
 		w.send(w.out) // A chunk's last bytes wait there.
 	}
@@ -34,6 +34,7 @@ func (w *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 		return nil, nil, err
 	}
 	w.needStream().open(w.ctx.job)
+	w.stream.Load().endAt(time.Time{}, nil)
 	conn := &hijackedConn{HijackedConn: taken, closed: make(chan struct{})}
 	if w.body != nil {
 		w.body.withdrawContinue()
@@ -41,7 +42,7 @@ func (w *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	}
 	w.taken, w.stage, w.err = conn, hijacked, http.ErrHijacked
 	_ = conn.SetDeadline(time.Time{})
-	conn.closeAfter(w.ctx.service.stopped)
+	conn.closeAfter(w.ctx.service.standIn.stopped)
 	return conn, bufio.NewReadWriter(bufio.NewReader(conn), bufio.NewWriter(conn)), nil
 }
 

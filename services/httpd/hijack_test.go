@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
 	"os"
@@ -20,14 +19,9 @@ import (
 	"github.com/hsha-go/hsha"
 )
 
-// hereAndOnNetHTTP holds both servers to the same expectations.
+// hereAndOnNetHTTP is onBoth for one handler and one client.
 func hereAndOnNetHTTP(t *testing.T, h http.HandlerFunc, test func(*testing.T, *client)) {
-	t.Run("httpd", func(t *testing.T) { test(t, dial(t, serve(t, h))) })
-	t.Run("net/http", func(t *testing.T) {
-		server := httptest.NewServer(h)
-		t.Cleanup(server.Close)
-		test(t, dial(t, server.Listener.Addr().String()))
-	})
+	onBoth(t, func(t *testing.T, start starter) { test(t, dial(t, start(h, settings{}).address)) })
 }
 
 func hijack(w http.ResponseWriter) (net.Conn, io.Reader) {
@@ -117,6 +111,7 @@ func TestHijackFollowsWhatWasFlushedAndEndsTheResponseWriter(t *testing.T) {
 }
 
 func TestAHijackedConnectionPassesTheTestsOfANetConn(t *testing.T) {
+	t.Parallel()
 	conns := make(chan net.Conn)
 	address := serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		conn, _ := hijack(w)

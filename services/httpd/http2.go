@@ -174,7 +174,7 @@ func (c *http2Conn) Close() error {
 func (c *http2Conn) goAwayAtStop(server *http.Server) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if stopped := c.service.stopped; c.unwatch == nil {
+	if stopped := c.service.standIn.stopped; c.unwatch == nil {
 		// Given a context that has ended, Shutdown starts the stop and does not wait for it.
 		c.unwatch = context.AfterFunc(stopped, func() { _ = server.Shutdown(stopped) })
 	}

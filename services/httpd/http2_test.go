@@ -7,10 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -24,26 +26,42 @@ import (
 type h2 struct {
 	*hsha.Server
 	t        *testing.T
-	address  string
+	connect  func() *client
 	client   *http.Client
 	outcomes chan Outcome
 	log      logBook
 }
 
-func serveH2(t *testing.T, h http.HandlerFunc, settings ...func(*hsha.Server)) *h2 {
+func newH2(t *testing.T, h http.HandlerFunc) *h2 {
 	s := &h2{t: t, outcomes: make(chan Outcome, 1000)}
 	s.Server = Options{CleartextHTTP2: true, Observe: func(o Outcome) { s.outcomes <- o }}.NewServer(h)
-	s.address = serveWith(t, s.Server, append(settings, func(*hsha.Server) { s.Logger = zerolog.New(&s.log) })...)
-	transport := &http.Transport{Protocols: new(http.Protocols)}
+	transport := &http.Transport{
+		Protocols:   new(http.Protocols),
+		DialContext: func(context.Context, string, string) (net.Conn, error) { return s.connect().Conn, nil },
+	}
 	transport.Protocols.SetUnencryptedHTTP2(true)
 	s.client = &http.Client{Transport: transport, Timeout: patience}
-	t.Cleanup(transport.CloseIdleConnections)
+	return s
+}
+
+func (s *h2) keepLog(*hsha.Server) { s.Logger = zerolog.New(&s.log) }
+
+func serveH2(t *testing.T, h http.HandlerFunc, settings ...func(*hsha.Server)) *h2 {
+	s := newH2(t, h)
+	address := serveWith(t, s.Server, append(settings, s.keepLog)...)
+	s.connect = func() *client { return dial(t, address) }
+	return s
+}
+
+func serveH2OnClock(t *testing.T, h http.HandlerFunc, settings ...func(*hsha.Server)) *h2 {
+	s := newH2(t, h)
+	s.connect = serveOnClock(t, s.Server, append(settings, s.keepLog)...)
 	return s
 }
 
 // ask gives the status and body, or the error.
 func (s *h2) ask(path string, body io.Reader) string {
-	response, err := s.client.Post("http://"+s.address+path, "", body)
+	response, err := s.client.Post("http://h"+path, "", body)
 	if err != nil {
 		return err.Error()
 	}
@@ -69,16 +87,19 @@ type frameClient struct {
 	*http2.Framer
 }
 
-func (s *h2) dialFrames(window uint32) frameClient {
-	c := dial(s.t, s.address).send(preface)
-	framer := http2.NewFramer(c, c.reader)
-	must(s.t, framer.WriteSettings(http2.Setting{ID: http2.SettingInitialWindowSize, Val: window}))
+func (s *h2) dialFrames(window uint32) frameClient { return speakFrames(s.connect(), window) }
+
+func speakFrames(c *client, window uint32) frameClient {
+	framer := http2.NewFramer(c.send(preface), c.reader)
+	must(c.t, framer.WriteSettings(http2.Setting{ID: http2.SettingInitialWindowSize, Val: window}))
 	return frameClient{c, framer}
 }
 
-func (c frameClient) get(stream uint32, path string) {
+func (c frameClient) get(stream uint32, path string) { c.ask(stream, "http", path) }
+
+func (c frameClient) ask(stream uint32, scheme, path string) {
 	var block bytes.Buffer
-	for _, f := range [][2]string{{":method", "GET"}, {":scheme", "http"}, {":authority", "h"}, {":path", path}} {
+	for _, f := range [][2]string{{":method", "GET"}, {":scheme", scheme}, {":authority", "h"}, {":path", path}} {
 		must(c.t, hpack.NewEncoder(&block).WriteField(hpack.HeaderField{Name: f[0], Value: f[1], Sensitive: true}))
 	}
 	must(c.t, c.WriteHeaders(http2.HeadersFrameParam{
@@ -140,7 +161,7 @@ func TestTLSNegotiatesHTTP2UnlessItsSettingsRuleThatOut(t *testing.T) {
 
 func TestAPrefaceIsRefusedUnlessItIsAskedForAndComesFirst(t *testing.T) {
 	dial(t, serve(t, echo)).send(preface).expectRefusal(errNoHTTP2)
-	c := dial(t, serveH2(t, echo).address).send("PRIX / HTTP/1.1\r\nHost: h\r\n\r\n" + preface)
+	c := serveH2(t, echo).connect().send("PRIX / HTTP/1.1\r\nHost: h\r\n\r\n" + preface)
 	c.expect(http.StatusOK, "/")
 	c.expectRefusal(errNoHTTP2)
 	if got, err := frameAll(preface, 1, testMax); len(got) != 1 || err != nil {
@@ -165,7 +186,7 @@ func TestHTTP2RequestsHaveOutcomes(t *testing.T) {
 		o.Request.Proto != "HTTP/2.0" || o.Request.TLS != nil || o.Aborted {
 		t.Errorf("got %+v", o)
 	}
-	if o := s.expect("/panic", nil, "500 "); o.Status != 500 || o.Aborted {
+	if o := s.expect("/panic", nil, "INTERNAL_ERROR"); o.Status != 0 || !o.Aborted {
 		t.Errorf("got %+v", o)
 	}
 	if o := s.expect("/half", nil, "INTERNAL_ERROR"); o.Status != 200 || !o.Aborted {
@@ -175,6 +196,28 @@ func TestHTTP2RequestsHaveOutcomes(t *testing.T) {
 	eventually(t, "both panics are counted", func() bool { return s.Stats().Panics == 2 })
 }
 
+func TestAPushIsPromisedAndServed(t *testing.T) {
+	config, web := testTLS(t)
+	onBoth(t, func(t *testing.T, start starter) {
+		server := start(func(w http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/pushed" {
+				echo(w, r)
+			} else if err := w.(http.Pusher).Push("https://h/pushed", nil); err != nil {
+				t.Error(err)
+			}
+		}, settings{tls: config})
+		c := speakFrames(newClient(t, tls.Client(dial(t, server.address).Conn, &tls.Config{
+			RootCAs: web.Transport.(*http.Transport).TLSClientConfig.RootCAs, ServerName: "127.0.0.1",
+			NextProtos: []string{"h2"},
+		})), 100)
+		c.ask(1, "https", "/")
+		promised := awaitFrame[*http2.PushPromiseFrame](c).PromiseID
+		if frame := awaitFrame[*http2.DataFrame](c); frame.StreamID != promised || string(frame.Data()) != "/pushed" {
+			t.Errorf("got %+v", frame)
+		}
+	})
+}
+
 func TestTimeoutsApplyToHTTP2(t *testing.T) {
 	const short = 100 * time.Millisecond
 	stalledBody := func(t *testing.T) io.ReadCloser {
@@ -182,9 +225,9 @@ func TestTimeoutsApplyToHTTP2(t *testing.T) {
 		t.Cleanup(func() { _ = body.Close() })
 		return body
 	}
-	t.Run("request", func(t *testing.T) {
+	runOnClock(t, "request", func(t *testing.T) {
 		causes := make(chan error, 1)
-		s := serveH2(t, func(_ http.ResponseWriter, r *http.Request) {
+		s := serveH2OnClock(t, func(_ http.ResponseWriter, r *http.Request) {
 			<-r.Context().Done()
 			causes <- r.Context().Err()
 		}, func(s *hsha.Server) { s.Limits.RequestTimeout = short })
@@ -194,8 +237,8 @@ func TestTimeoutsApplyToHTTP2(t *testing.T) {
 		}
 		s.log.await(t, "outlasted RequestTimeout")
 	})
-	t.Run("read", func(t *testing.T) {
-		s := serveH2(t, func(w http.ResponseWriter, r *http.Request) {
+	runOnClock(t, "read", func(t *testing.T) {
+		s := serveH2OnClock(t, func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/patient" {
 				_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(4 * short))
 			}
@@ -208,8 +251,23 @@ func TestTimeoutsApplyToHTTP2(t *testing.T) {
 			t.Errorf("the handler's own deadline gave way after %v", o.Duration)
 		}
 	})
-	t.Run("write", func(t *testing.T) {
-		s := serveH2(t, func(w http.ResponseWriter, r *http.Request) {
+	runOnClock(t, "a silent gRPC stream", func(t *testing.T) {
+		s := serveH2OnClock(t, echo)
+		body, sender := io.Pipe()
+		time.AfterFunc(time.Hour, func() { _ = sender.Close() })
+		s.client.Timeout = 0
+		s.client.Transport.(*http.Transport).DialContext = func(context.Context, string, string) (net.Conn, error) {
+			c := s.connect()
+			return c.Conn, c.SetDeadline(time.Time{})
+		}
+		response, err := s.client.Post("http://h/", "application/grpc+proto", body)
+		must(t, err)
+		if must(t, response.Body.Close()); response.StatusCode != http.StatusOK {
+			t.Errorf("got %s", response.Status)
+		}
+	})
+	runOnClock(t, "write", func(t *testing.T) {
+		s := serveH2OnClock(t, func(w http.ResponseWriter, r *http.Request) {
 			_, _ = w.Write(make([]byte, map[string]int{"/large": 1 << 20, "/small": 1}[r.URL.Path]))
 		}, func(s *hsha.Server) { s.Limits.WriteTimeout = short })
 		c := s.dialFrames(0)
@@ -221,15 +279,19 @@ func TestTimeoutsApplyToHTTP2(t *testing.T) {
 		c.get(3, "/small") // Its handler returns before it stalls.
 		eventually(t, "the connection is closed", func() bool { return s.Stats().Conns == 0 })
 	})
-	t.Run("idle", func(t *testing.T) {
-		s := serveH2(t, echo, func(s *hsha.Server) { s.Limits.IdleTimeout = 5 * short })
+	runOnClock(t, "idle", func(t *testing.T) {
+		s := serveH2OnClock(t, echo, func(s *hsha.Server) { s.Limits.IdleTimeout = 5 * short })
 		awaitFrame[*http2.GoAwayFrame](s.dialFrames(0))
 	})
 }
 
 func TestHTTP2HandlersKeepToWorkersUnlessTheyWaitForTheirClient(t *testing.T) {
+	synctest.Test(t, testHTTP2Workers)
+}
+
+func testHTTP2Workers(t *testing.T) {
 	started, gate := make(chan struct{}), make(chan struct{})
-	s := serveH2(t, func(w http.ResponseWriter, r *http.Request) {
+	s := serveH2OnClock(t, func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case "/stalled":
 			_, _ = w.Write(make([]byte, 1<<20))
@@ -251,9 +313,12 @@ func TestHTTP2HandlersKeepToWorkersUnlessTheyWaitForTheirClient(t *testing.T) {
 }
 
 func TestHTTP2StreamsCountAgainstMaxMemoryAndStalledOnesMakeWay(t *testing.T) {
-	t.Parallel()
+	synctest.Test(t, testHTTP2Memory)
+}
+
+func testHTTP2Memory(t *testing.T) {
 	const budget = 2 << 20
-	s := serveH2(t, echo, func(s *hsha.Server) { s.Limits.MaxMemory, s.Limits.MaxFrame = budget, testMax })
+	s := serveH2OnClock(t, echo, func(s *hsha.Server) { s.Limits.MaxMemory, s.Limits.MaxFrame = budget, testMax })
 	c := s.dialFrames(0)
 	for stream := range uint32(maxStreams) {
 		c.get(2*stream+1, "/")
@@ -267,7 +332,7 @@ func TestHTTP2StreamsCountAgainstMaxMemoryAndStalledOnesMakeWay(t *testing.T) {
 	if admitted == 0 || admitted*streamCost > budget {
 		t.Errorf("%d streams were admitted", admitted)
 	}
-	dial(t, s.address).send(getPath("/")).expect(http.StatusOK, "/")
+	s.connect().send(getPath("/")).expect(http.StatusOK, "/")
 	eventually(t, "another client is served", func() bool {
 		time.Sleep(100 * time.Millisecond)
 		return s.ask("/", struct{ io.Reader }{strings.NewReader("upload")}) == "200 /upload"
@@ -282,7 +347,7 @@ func TestACrowdIsGivenHTTP1AndThoseWhoCannotSpeakItAreBounded(t *testing.T) {
 		s.TLS, s.Limits.MaxMemory, s.Limits.MaxFrame = config, 5*crowd*connCost, testMax
 	})
 	connect := func(protocols ...string) (conn *tls.Conn, served bool) {
-		conn = tls.Client(dial(t, s.address).TCPConn, &tls.Config{
+		conn = tls.Client(s.connect().Conn, &tls.Config{
 			RootCAs: client.Transport.(*http.Transport).TLSClientConfig.RootCAs, ServerName: "127.0.0.1",
 			NextProtos: protocols,
 		})

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"runtime/debug"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -76,9 +77,9 @@ type http2Exchange struct {
 	bodyFailure      atomic.Pointer[error]
 
 	// mu keeps other goroutines from inner once the handler has returned, since net/http recycles it.
-	mu              sync.Mutex
-	finished        bool
-	ownReadDeadline bool
+	mu           sync.Mutex
+	finished     bool
+	untimedReads bool // ReadTimeout does not apply
 }
 
 func (x *http2Exchange) serve(r *http.Request) {
@@ -88,19 +89,19 @@ func (x *http2Exchange) serve(r *http.Request) {
 		x.timeout = newRenewedTimeout(ctx.job, limit)
 		ctx.job = x.timeout
 	}
-	r = r.WithContext(ctx)
-	if r.TLS = x.conn.handle.TLS(); r.ContentLength != 0 {
+	r.TLS = x.conn.handle.TLS() // Push looks in net/http's own request.
+	if r = r.WithContext(ctx); r.ContentLength != 0 {
 		r.Body = &http2Body{ReadCloser: r.Body, x: x}
 	}
+	// A gRPC stream is a conversation, which may fall silent for as long as it likes.
+	x.untimedReads = strings.HasPrefix(r.Header.Get("Content-Type"), "application/grpc")
 	x.reading.init(&service.http2, service.http2.limits.ReadTimeout, x.vacate, x.expireReads)
 	x.writing.init(&service.http2, service.http2.limits.WriteTimeout, x.vacate, x.expireWrites)
 	start, returned := time.Now(), false
 	defer func() {
-		var aborted bool
-		if returned {
-			aborted = x.finish()
-		} else {
-			aborted = x.survive(recover())
+		aborted := !returned || x.finish()
+		if !returned {
+			x.report(recover())
 		}
 		if ctx.end(); r.MultipartForm != nil {
 			_ = r.MultipartForm.RemoveAll() // net/http looks only in its own copy of the request.
@@ -134,13 +135,11 @@ func (x *http2Exchange) finish() (aborted bool) {
 	return x.failed
 }
 
-// survive is finish for a handler that did not return.
-func (x *http2Exchange) survive(cause any) (aborted bool) {
-	if cause == http.ErrAbortHandler { //nolint:errorlint // net/http compares so too.
-		return true
+// report tells the server why a handler did not return.
+func (x *http2Exchange) report(cause any) {
+	if cause != http.ErrAbortHandler { //nolint:errorlint // net/http compares so too.
+		x.conn.Report(&hsha.PanicError{Value: cause, Stack: debug.Stack()})
 	}
-	x.conn.Report(&hsha.PanicError{Value: cause, Stack: debug.Stack()})
-	return cause == nil || x.fail(http.StatusInternalServerError) // After runtime.Goexit, net/http resets the stream.
 }
 
 // fail answers with status alone, or reports that it is too late for that.
@@ -176,7 +175,7 @@ func (x *http2Exchange) release() {
 func (x *http2Exchange) expireReads(forMemory bool) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if !x.finished && (forMemory || !x.ownReadDeadline) {
+	if !x.finished && (forMemory || !x.untimedReads) {
 		_ = http.NewResponseController(x.inner).SetReadDeadline(time.Unix(1, 0))
 	}
 }
@@ -237,6 +236,13 @@ func (x *http2Exchange) send(write func() error) error {
 	return err
 }
 
+// Push promises the client a response that it has not asked for yet.
+func (x *http2Exchange) Push(target string, options *http.PushOptions) error {
+	x.writing.begin()
+	defer x.writing.end()
+	return x.inner.(http.Pusher).Push(target, options)
+}
+
 // EnableFullDuplex has nothing to do, as for HTTP/1.
 func (*http2Exchange) EnableFullDuplex() error { return nil }
 
@@ -244,7 +250,7 @@ func (*http2Exchange) EnableFullDuplex() error { return nil }
 func (x *http2Exchange) SetReadDeadline(deadline time.Time) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.ownReadDeadline = true; x.finished {
+	if x.untimedReads = true; x.finished {
 		return errFinished
 	}
 	return http.NewResponseController(x.inner).SetReadDeadline(deadline)

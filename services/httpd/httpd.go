@@ -10,7 +10,6 @@ package httpd
 import (
 	"context"
 	"net/http"
-	"sync/atomic"
 	"time"
 
 	"github.com/hsha-go/hsha"
@@ -37,8 +36,8 @@ func (o Options) NewServer(h http.Handler) *hsha.Server {
 	if h == nil {
 		h = http.DefaultServeMux
 	}
-	service := &service{standIn: http.Server{Handler: h}, observe: o.Observe} //nolint:gosec // It never listens.
-	service.http2.cleartext = o.CleartextHTTP2
+	service := &service{observe: o.Observe}
+	service.standIn.Handler, service.http2.cleartext = h, o.CleartextHTTP2
 	return &hsha.Server{
 		Codec:       framer{},
 		Handler:     service.answer,
@@ -66,18 +65,16 @@ type Outcome struct {
 }
 
 type service struct {
-	// standIn holds the handler, and is the value of http.ServerContextKey. Handlers register their shutdown callbacks
-	// there, and without it httputil.ReverseProxy would pass half a response for a whole one.
-	standIn  http.Server
-	observe  func(Outcome)
-	stopping atomic.Bool
-	// stopped ends as stopping is set, for the hijacked connections, which the server does not stop by itself.
-	stopped context.Context
+	standIn standIn // holds the handler
+	observe func(Outcome)
 	http2   http2Service
 }
 
 // answer is the server's Handler.
 func (s *service) answer(job context.Context, c *hsha.Conn, frame, reply []byte) ([]byte, error) {
+	if s.standIn.server == nil {
+		return nil, errUnprepared
+	}
 	tag := hsha.Tag(job)
 	if tag == tagPreface {
 		return s.answerPreface(job, c, reply)

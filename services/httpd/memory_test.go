@@ -3,6 +3,7 @@ package httpd
 import (
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"runtime"
 	"testing"
@@ -29,7 +30,7 @@ func BenchmarkWaiting(b *testing.B) {
 			for range count {
 				client := dial(b, address).send(request)
 				client.reader = nil
-				must(b, client.SetReadBuffer(4<<10))
+				must(b, client.Conn.(*net.TCPConn).SetReadBuffer(4<<10))
 			}
 			time.Sleep(2 * time.Second)
 			b.ReportMetric(float64(liveBytes()-before)/count, "live-B/request")

@@ -32,7 +32,7 @@ func TestEveryRequestHasOneOutcome(t *testing.T) {
 		getPath("/abc"):          {true, http.StatusOK, 4, false},
 		getPath("/abc?flush"):    {true, http.StatusOK, 4, false},
 		getPath("/short"):        {true, http.StatusOK, 6, true},
-		getPath("/panic"):        {true, http.StatusInternalServerError, 0, false},
+		getPath("/panic"):        {true, 0, 0, true},
 		getPath("/panic?flush"):  {true, http.StatusOK, 6, true},
 		getPath("/abort"):        {true, 0, 0, true},
 		getPath("/%zz"):          {false, http.StatusBadRequest, 0, false},

@@ -2,7 +2,6 @@ package httpd
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"time"
 
@@ -13,12 +12,17 @@ import (
 // the present one.
 const DefaultIdleTimeout = 2 * time.Minute
 
-var errInline = errors.New("httpd: Server.Inline cannot be used, because HTTP handlers block")
+var errUnprepared = errors.New("httpd: Server.Prepare was replaced by a function that does not call it")
 
 // prepare is the server's Prepare.
 func (s *service) prepare(server *hsha.Server) error {
-	if server.Inline {
-		return errInline
+	switch {
+	case server.Inline:
+		return errors.New("httpd: Server.Inline cannot be used, because HTTP handlers block")
+	case server.Unordered:
+		return errors.New("httpd: Server.Unordered cannot be used, because only order pairs responses with requests")
+	case server.OneWay:
+		return errors.New("httpd: Server.OneWay cannot be used, because HTTP has responses")
 	}
 	server.Workers = cmp.Or(server.Workers, hsha.Off)
 	limits := &server.Limits
@@ -26,29 +30,6 @@ func (s *service) prepare(server *hsha.Server) error {
 	limits.IdleTimeout = cmp.Or(limits.IdleTimeout, DefaultIdleTimeout)
 	limits.ReadTimeout = cmp.Or(limits.ReadTimeout, DefaultIdleTimeout)
 	server.TLS = s.http2.negotiating(server.TLS)
-	s.standIn.TLSConfig = server.TLS
-	s.joinShutdowns(server)
+	s.standIn.prepare(server)
 	return s.http2.prepare(server)
-}
-
-// joinShutdowns makes a Shutdown of either the server or its stand-in stop both.
-func (s *service) joinShutdowns(server *hsha.Server) {
-	callers := server.OnShutdown
-	var stop context.CancelFunc
-	s.stopped, stop = context.WithCancel(context.Background())
-	server.OnShutdown = func() {
-		defer stop()
-		if !s.stopping.Swap(true) {
-			// It has no connection to wait for, and starts each callback on a goroutine.
-			_ = s.standIn.Shutdown(context.Background())
-		}
-		if callers != nil {
-			callers()
-		}
-	}
-	s.standIn.RegisterOnShutdown(func() {
-		if !s.stopping.Swap(true) {
-			_ = server.Shutdown(context.Background()) // With no deadline, it drops nothing.
-		}
-	})
 }

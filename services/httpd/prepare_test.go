@@ -2,9 +2,12 @@ package httpd
 
 import (
 	"net/http"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/rs/zerolog"
 
 	"github.com/hsha-go/hsha"
 )
@@ -23,13 +26,22 @@ func TestDefaultsSurviveAssigningLimits(t *testing.T) {
 	}
 }
 
-func TestInlineIsRefused(t *testing.T) {
-	server := NewServer(nil)
-	server.Inline = true
-	defer func() { must(t, server.Shutdown(t.Context())) }()
-	if err := server.Start(); err == nil || !strings.Contains(err.Error(), "Inline") {
-		t.Errorf("got %v", err)
+func TestSettingsThatWouldBreakHTTPAreRefused(t *testing.T) {
+	for _, name := range []string{"Inline", "Unordered", "OneWay"} {
+		server := NewServer(nil)
+		reflect.ValueOf(server).Elem().FieldByName(name).SetBool(true)
+		if err := server.Start(); err == nil || !strings.Contains(err.Error(), name) {
+			t.Errorf("%s: got %v", name, err)
+		}
+		must(t, server.Shutdown(t.Context()))
 	}
+}
+
+func TestServerWithoutItsPrepareSaysSoAndRunsNothing(t *testing.T) {
+	var log logBook
+	address := serve(t, echo, func(s *hsha.Server) { s.Prepare, s.Logger = nil, zerolog.New(&log) })
+	dial(t, address).send(getPath("/")).expectEOF()
+	log.await(t, errUnprepared.Error())
 }
 
 func TestStopAnswersAWholePipelineAndAnnouncesTheCloseLast(t *testing.T) {

@@ -79,13 +79,15 @@ func (s *service) answerFailure(c *hsha.Conn, err error, frame, reply []byte) (r
 	if len(frame) == 0 {
 		return s.refuse(c, err, reply), false
 	}
-	status := http.StatusInternalServerError
+	const status = http.StatusServiceUnavailable
+	_, panicked := errors.AsType[*hsha.PanicError](err)
 	switch {
+	case panicked:
+		return nil, false
 	case errors.Is(err, hsha.ErrBusy):
-		status = http.StatusServiceUnavailable
-		s.report(Outcome{Conn: c, Status: status}) // The other failures had an exchange to report them.
-	case errors.Is(err, errRequestTimeout):
-		status = http.StatusServiceUnavailable
+		s.report(Outcome{Conn: c, Status: status}) // A timeout had an exchange to report it.
+	case !errors.Is(err, errRequestTimeout):
+		return nil, false
 	}
 	// A streamed body may be huge, or held back for a 100 Continue that will not come.
 	head, _ := scanHead(frame)
@@ -96,7 +98,7 @@ func (s *service) answerFailure(c *hsha.Conn, err error, frame, reply []byte) (r
 	return endFailure(reply, stayOpen), stayOpen
 }
 
-// endFailure completes the response to a request that was shed or whose handler failed. With no body, it suits HEAD.
+// endFailure completes the response to a request that was shed or has timed out. With no body, it suits HEAD.
 func endFailure(head []byte, stayOpen bool) []byte {
 	head = appendContentLength(appendDate(head), 0)
 	if !stayOpen {

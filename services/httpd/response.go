@@ -6,14 +6,18 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"runtime"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 )
 
 const (
+	// maxMeasuredBody is the largest body that gets a length which its handler has not declared, as in net/http.
+	maxMeasuredBody = 2 << 10
 	// maxHeldBody is the body size from which a response is streamed. A smaller one returns from the handler whole.
 	maxHeldBody = 32 << 10
 	// streamBuffer is how much a streamed response gathers from small writes, and copyBuffer how much ReadFrom moves at
@@ -31,6 +35,7 @@ type response struct {
 	stream atomic.Pointer[stream] // nil until it is needed
 	header http.Header
 	taken  *hijackedConn // set by Hijack
+	late   *lateFlush    // nil until streamBuffer is held
 
 	// out[:ready] is fit for the wire, and the rest is body that still needs its framing.
 	out   []byte
@@ -94,6 +99,11 @@ func (w *response) Header() http.Header {
 }
 
 func (w *response) WriteHeader(status int) {
+	w.late.lock()
+	defer w.late.unlock()
+	if w.stage != unstarted {
+		w.ctx.conn.Warn(fmt.Errorf("httpd: superfluous WriteHeader call from %s", caller()))
+	}
 	if w.stage != unstarted || w.err != nil {
 		return
 	}
@@ -107,12 +117,34 @@ func (w *response) WriteHeader(status int) {
 	w.openHead(status)
 }
 
+// caller names the code that has called the response, behind helpers such as http.Error.
+func caller() string {
+	var stack [16]uintptr
+	for frames := runtime.CallersFrames(stack[:runtime.Callers(3, stack[:])]); ; {
+		frame, more := frames.Next()
+		helps := strings.HasPrefix(frame.Function, "net/http.") || strings.Contains(frame.Function, "httpd.(*response)")
+		if !helps || !more {
+			return fmt.Sprintf("%s (%s:%d)", frame.Function, frame.File, frame.Line)
+		}
+	}
+}
+
+// begin gives the status 200 to a response that has none.
+func (w *response) begin() {
+	if w.stage == unstarted && w.err == nil {
+		w.openHead(http.StatusOK)
+	}
+}
+
 func (w *response) Write(p []byte) (int, error) {
+	w.late.lock()
+	defer w.late.unlock()
 	if err := w.admit(len(p)); err != nil {
 		return 0, err
 	}
 	if len(p) < w.room() {
 		w.out = append(w.out, p...)
+		w.limitHolding()
 		return len(p), nil
 	}
 	if w.flush(p); w.err != nil {
@@ -123,11 +155,14 @@ func (w *response) Write(p []byte) (int, error) {
 
 // WriteString saves io.WriteString a copy of all of s.
 func (w *response) WriteString(s string) (int, error) {
+	w.late.lock()
+	defer w.late.unlock()
 	if err := w.admit(len(s)); err != nil {
 		return 0, err
 	}
 	if len(s) < w.room() {
 		w.out = append(w.out, s...)
+		w.limitHolding()
 		return len(s), nil
 	}
 	buffer := copyBuffers.Get().(*[copyBuffer]byte)
@@ -151,6 +186,13 @@ func (w *response) ReadFrom(r io.Reader) (int64, error) {
 
 func (w *response) held() int { return len(w.out) - w.ready }
 
+// limitHolding must be its caller's last use of the response.
+func (w *response) limitHolding() {
+	if w.late == nil && w.held() >= streamBuffer {
+		flushLater(w)
+	}
+}
+
 // room is how much more of the body may be held before it is sent.
 func (w *response) room() int {
 	if w.stage == headClosed || w.length >= maxHeldBody {
@@ -161,8 +203,10 @@ func (w *response) room() int {
 
 // admit accounts for n more bytes of body, or says why they cannot be sent.
 func (w *response) admit(n int) error {
-	w.WriteHeader(http.StatusOK)
-	switch {
+	switch w.begin(); {
+	case w.stage == hijacked && n > 0:
+		w.ctx.conn.Warn(fmt.Errorf("httpd: Write on a hijacked connection from %s", caller()))
+		return w.err
 	case w.err != nil || n == 0:
 		return w.err
 	case !allowsBody(w.status):
@@ -179,7 +223,8 @@ func (w *response) Flush() { _ = w.FlushError() }
 
 // FlushError is what http.ResponseController calls.
 func (w *response) FlushError() error {
-	if w.WriteHeader(http.StatusOK); w.err == nil {
+	w.late.cancel()
+	if w.begin(); w.err == nil {
 		w.flush(nil)
 	}
 	return w.err
@@ -188,12 +233,17 @@ func (w *response) FlushError() error {
 // EnableFullDuplex has nothing to do: a handler may always read the request while it writes the response.
 func (*response) EnableFullDuplex() error { return nil }
 
-// SetReadDeadline bounds the wait for the request's body, in place of the server's ReadTimeout.
+// SetReadDeadline bounds the wait for the request's body, in place of the server's ReadTimeout. Once the body
+// has been read, the deadline ends the request's context instead, as it does in net/http.
 func (w *response) SetReadDeadline(deadline time.Time) error {
+	if w.body == nil || w.body.unread.Load() == 0 {
+		w.needStream().endAt(deadline, w.ctx)
+		return nil
+	}
 	if deadline.IsZero() {
 		deadline = time.Now().AddDate(100, 0, 0) // For a Reply, zero would bring ReadTimeout back.
 	}
-	if w.body != nil && w.body.streams() {
+	if w.body.streams() {
 		w.body.source.stream.SetReadDeadline(deadline)
 	}
 	return nil

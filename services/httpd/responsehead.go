@@ -1,6 +1,7 @@
 package httpd
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
@@ -14,9 +15,6 @@ const usualFields = 12
 
 // sniffLength is how much of a body http.DetectContentType looks at.
 const sniffLength = 512
-
-// netHTTPHeldBody is the largest body to which net/http gives a length.
-const netHTTPHeldBody = 2 << 10
 
 // stated is what the handler's header said at WriteHeader, as far as the rest of the response depends on it.
 type stated struct {
@@ -42,22 +40,17 @@ func (w *response) openHead(status int) {
 	w.ready = len(w.out)
 }
 
-// noteField reports whether a field goes out as it is. Those that frame the body are left to closeHead, in whatever
-// case the handler spelled them.
+// noteField reports whether a field goes out as it is. Those that frame the body are left to closeHead, but for a length.
 func (w *response) noteField(f field) (verbatim bool) {
 	first := ""
 	if len(f.values) > 0 {
 		first = f.values[0]
 	}
-	switch canonical(f.name) {
+	switch f.name {
 	case "Content-Length":
-		w.stated.hasLength = true // Even with no value, which asks for none to be sent.
-		if length, err := strconv.ParseInt(first, 10, 64); err == nil && length >= 0 {
-			w.length = length
-		}
-		return false
+		return w.noteLength(first) && allowsBody(w.status)
 	case "Transfer-Encoding":
-		w.stated.coding = strings.ToLower(first)
+		w.stated.coding = first
 		return false
 	case "Connection":
 		w.stated.connection = strings.Join(f.values, ", ")
@@ -77,19 +70,31 @@ func (w *response) noteField(f field) (verbatim bool) {
 	return true
 }
 
-// measure gives a length to a response that is complete before any of it was sent. An empty answer to HEAD gets none,
-// since its handler may have skipped the body.
-func (w *response) measure() {
-	if w.stated.hasLength || w.stated.hasTrailers || w.stated.coding != "" || w.isHead && w.written == 0 {
-		return
-	}
-	if w.written > netHTTPHeldBody {
-		// Here net/http has begun to send chunks, so its handlers may add trailers that they never announced.
-		if _, prefixed := sortedFields(w.header, make([]field, 0, usualFields)); prefixed {
-			return
+// noteLength reports whether the handler's Content-Length goes out, which it never does beside a transfer coding.
+func (w *response) noteLength(value string) (verbatim bool) {
+	w.stated.hasLength = true // Even with no value, which asks for none to be sent.
+	coding := w.header.Get("Transfer-Encoding")
+	length, err := strconv.ParseInt(value, 10, 64)
+	if err != nil || length < 0 {
+		if value != "" {
+			w.ctx.conn.Warn(fmt.Errorf("httpd: invalid Content-Length of %q", value))
 		}
+		return w.isHead || !w.http11 || coding == "identity"
 	}
-	w.length = w.written
+	if w.length = length; coding != "" && coding != "identity" {
+		w.ctx.conn.Warn(fmt.Errorf("httpd: both a Transfer-Encoding of %q and a Content-Length", coding))
+		return false
+	}
+	return true
+}
+
+// measure gives a length to a short response that is complete before any of it was sent. An empty answer to HEAD gets
+// none, since its handler may have skipped the body.
+func (w *response) measure() {
+	if !w.stated.hasLength && !w.stated.hasTrailers && w.stated.coding == "" && w.written <= maxMeasuredBody &&
+		(!w.isHead || w.written > 0) {
+		w.length = w.written
+	}
 }
 
 // closeHead chooses the body's framing and ends the head. The body starts with what is held, and then more.
@@ -103,14 +108,14 @@ func (w *response) closeHead(more []byte) {
 		tail = appendField(tail, "Content-Type", sniff(w.out[w.ready:], more))
 	}
 	switch {
-	case w.status == http.StatusSwitchingProtocols:
-		w.closing = w.closing || !w.ctx.switched.Load() // What follows would not be HTTP.
 	case w.length >= 0 && allowsBody(w.status) && (w.stated.coding == "" || w.stated.coding == "identity"):
-		tail = appendContentLength(tail, w.length)
+		if !w.stated.hasLength {
+			tail = appendContentLength(tail, w.length)
+		}
 	case !w.hasBody():
 	case w.http11 && w.stated.coding != "identity":
 		w.framing = byChunks
-		if coding := strings.TrimRight(strings.TrimSuffix(w.stated.coding, "chunked"), ", "); coding != "" {
+		if coding := w.stated.coding; coding != "" && coding != "chunked" {
 			tail = appendField(tail, "Transfer-Encoding", coding)
 		}
 		tail = append(tail, "Transfer-Encoding: chunked\r\n"...)
@@ -120,7 +125,7 @@ func (w *response) closeHead(more []byte) {
 	if w.ctx.switched.Load() { // A stop is then the next protocol's to announce.
 		w.closing = w.closing || w.status != http.StatusSwitchingProtocols
 	} else {
-		w.closing = w.closing || !w.followed && w.ctx.service.stopping.Load()
+		w.closing = w.closing || !w.followed && w.ctx.service.standIn.stopping.Load()
 	}
 	if connection := w.connectionField(); connection != "" {
 		tail = appendField(tail, "Connection", connection)
@@ -135,8 +140,11 @@ func (w *response) connectionField() string {
 	switch {
 	case w.status == http.StatusSwitchingProtocols:
 		return w.stated.connection
-	case w.closing:
+	case w.closing && httpguts.HeaderValuesContainsToken([]string{w.stated.connection}, "close"):
+	case w.closing && w.http11:
 		return "close"
+	case w.closing:
+		return "" // HTTP/1.0 closes unless it says otherwise.
 	case w.stated.connection == "" && !w.http11:
 		return "keep-alive"
 	}
@@ -150,20 +158,17 @@ func sniff(held, more []byte) string {
 	return http.DetectContentType(held)
 }
 
-// sendInterim sends a 1xx response, which an HTTP/1.0 client would take for the final one.
+// sendInterim sends a 1xx response.
 func (w *response) sendInterim(status int) {
-	if !w.http11 {
-		return
-	}
 	if w.body != nil {
 		w.body.interim.Lock()
 		defer w.body.interim.Unlock()
 		w.body.owesContinue = w.body.owesContinue && status != http.StatusContinue
 	}
-	out := appendStatusLine(w.out, true, status)
+	out := appendStatusLine(w.out, w.http11, status)
 	fields, _ := sortedFields(w.header, nil)
 	for _, f := range fields {
-		if name := http.CanonicalHeaderKey(f.name); name != "Content-Length" && name != "Transfer-Encoding" {
+		if f.name != "Content-Length" && f.name != "Transfer-Encoding" {
 			out = appendFields(out, f.name, f.values)
 		}
 	}

@@ -18,6 +18,7 @@ import (
 )
 
 func TestSlowPeersFinishAndStalledOnesStopNobody(t *testing.T) {
+	t.Parallel()
 	authority := certstest.NewAuthority(t, "authority")
 	serverTLS := &tls.Config{Certificates: []tls.Certificate{authority.Issue(t, "server").Certificate}}
 	var rows sync.WaitGroup

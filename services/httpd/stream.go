@@ -14,6 +14,7 @@ type stream struct {
 	mu            sync.Mutex
 	reply         *hsha.Reply // nil until it is opened, so that a deadline alone defers nothing
 	writeDeadline time.Time
+	ending        *time.Timer // of the request's context
 }
 
 func (s *stream) open(job context.Context) *hsha.Reply {
@@ -41,6 +42,21 @@ func (s *stream) setWriteDeadline(deadline time.Time) {
 	defer s.mu.Unlock()
 	if s.writeDeadline = deadline; s.reply != nil {
 		s.reply.SetWriteDeadline(deadline)
+	}
+}
+
+// endAt has the context end at the deadline, in place of an earlier one. The zero time is none.
+func (s *stream) endAt(deadline time.Time, ctx *requestContext) {
+	if s == nil {
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.ending != nil {
+		s.ending.Stop()
+	}
+	if s.ending = nil; !deadline.IsZero() {
+		s.ending = time.AfterFunc(time.Until(deadline), ctx.end)
 	}
 }
 

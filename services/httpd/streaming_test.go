@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/hsha-go/hsha"
@@ -154,8 +155,11 @@ func TestCutUploadIsNotMistakenForAWholeOne(t *testing.T) {
 }
 
 func TestStalledUploadTimesOut(t *testing.T) {
-	address := serve(t, echo, func(s *hsha.Server) { s.Limits.ReadTimeout = 100 * time.Millisecond })
-	dial(t, address).send(postChunked + "5\r\nhe").expectRefusal(errTimeout)
+	synctest.Test(t, func(t *testing.T) {
+		server := NewServer(http.HandlerFunc(echo))
+		server.Limits.ReadTimeout = time.Second
+		serveOnClock(t, server)().send(postChunked + "5\r\nhe").expectRefusal(errTimeout)
+	})
 }
 
 func TestShutdownLetsAnUploadFinish(t *testing.T) {
@@ -211,6 +215,7 @@ func TestReverseProxyRelaysEventsAndTheirFailure(t *testing.T) {
 }
 
 func TestReverseProxyRelaysAnAnswerThatComesBeforeTheUploadEnds(t *testing.T) {
+	t.Parallel()
 	proxy := proxyTo(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) })
 	client := dial(t, serve(t, proxy.ServeHTTP))
 	client.send(post+"Content-Length: 1000000\r\n\r\n"+strings.Repeat("x", 10000)).expect(http.StatusTeapot, "")
