@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -56,6 +57,14 @@ func buildAndRun(m *testing.M) error {
 	}
 	m.Run() // its result becomes the exit status when TestMain returns
 	return nil
+}
+
+// cleanEnvironment keeps the developer's own settings away from the programs.
+func cleanEnvironment() []string {
+	dependOnSources()
+	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		return strings.HasPrefix(entry, "HSHA_") || strings.HasPrefix(entry, "NOTIFY_SOCKET=")
+	})
 }
 
 // dependOnSources lists the source folders from inside a test. The go command cannot see what TestMain builds, and

@@ -1,3 +1,5 @@
+//go:build linux
+
 package integration
 
 import (
@@ -112,14 +114,6 @@ func reservePort(t testing.TB) string {
 	bound, err := syscall.Getsockname(fd)
 	check(t, err)
 	return fmt.Sprint("127.0.0.1:", bound.(*syscall.SockaddrInet4).Port)
-}
-
-// cleanEnvironment keeps the developer's own settings away from the programs.
-func cleanEnvironment() []string {
-	dependOnSources()
-	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		return strings.HasPrefix(entry, "HSHA_") || strings.HasPrefix(entry, "NOTIFY_SOCKET=")
-	})
 }
 
 func (s *server) signal(sig syscall.Signal) {

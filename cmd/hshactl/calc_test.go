@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -116,10 +117,12 @@ func TestCalcAnswersEachLineBeforeTheNextArrives(t *testing.T) {
 }
 
 func TestCalcSaysWhyItGotNoAnswer(t *testing.T) {
-	for address, want := range map[string]string{
-		"unix:" + filepath.Join(t.TempDir(), "absent"): "no such file",
-		netcaltest.ServeFaulty(t, netcaltest.Silent):   "stopped at line 1: no reply within 1s",
-	} {
+	t.Parallel()
+	causes := map[string]string{netcaltest.ServeFaulty(t, netcaltest.Silent): "stopped at line 1: no reply within 1s"}
+	if runtime.GOOS == "linux" { // elsewhere the path may be too long for a socket
+		causes["unix:"+filepath.Join(t.TempDir(), "absent")] = "no such file"
+	}
+	for address, want := range causes {
 		got := hshactl(t, "1+1\n", "calc", "-addr", address, "-timeout", "1s")
 		if got.status != 1 || got.stdout != "" || !strings.Contains(got.stderr, want) {
 			t.Errorf("%v, want %q", got, want)

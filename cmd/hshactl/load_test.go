@@ -4,8 +4,8 @@ import (
 	"encoding/json"
 	"os"
 	"regexp"
+	"runtime"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/hsha-go/hsha/cmd/internal/load"
@@ -32,9 +32,13 @@ func TestLoadFailsOnAMissingReplyAndStillReports(t *testing.T) {
 }
 
 func TestCtrlCPrintsTheReport(t *testing.T) {
+	self, err := os.FindProcess(os.Getpid())
+	if err != nil || runtime.GOOS == "windows" {
+		t.Skip("this process cannot interrupt itself")
+	}
 	address := netcaltest.ServeFaulty(t, func(n int, right []byte) ([]byte, bool) {
 		if n == 100 {
-			_ = syscall.Kill(os.Getpid(), syscall.SIGINT)
+			_ = self.Signal(os.Interrupt)
 		}
 		return right, false
 	})

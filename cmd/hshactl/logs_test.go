@@ -3,6 +3,7 @@ package main
 import (
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -58,7 +59,7 @@ func TestLogsNamesWhatIsWrong(t *testing.T) {
 		{"-db x -severity loud", `unknown severity "loud"`, 2},
 		{"-db x -since 01/02/2027", "-since: want an age", 2},
 		{"-db x -since 1h -until 2h", "-until is earlier", 2},
-		{"-db absent.db", "absent.db: no such file", 1},
+		{"-db absent.db", "absent.db: " + syscall.ENOENT.Error(), 1},
 		{"-db logs.go", "not a database", 1},
 	} {
 		if _, stderr, code := runLogsWith(t, c.args); !strings.Contains(stderr, c.want) || code != c.code {

@@ -26,6 +26,7 @@ const (
 
 // settings is the command line and the environment, read and checked.
 type settings struct {
+	linux   bool
 	service service
 	open    opener
 
@@ -63,13 +64,16 @@ func (s section) excludes(service string) bool {
 	return s.services != nil && !slices.Contains(s.services, service)
 }
 
-func newSettings() *settings {
+// newSettings gives the defaults for an operating system, as runtime.GOOS names it.
+func newSettings(system string) *settings {
 	s := &settings{
-		workers: hsha.DefaultWorkers, reactors: 1, processes: 1, balance: hsha.RoundRobin, poller: hsha.Epoll,
+		linux:   system == "linux",
+		workers: hsha.DefaultWorkers, reactors: 1, processes: 1, balance: hsha.RoundRobin,
 		grace: defaultGrace, logLevel: zerolog.InfoLevel,
 		flags:   flag.NewFlagSet("hshaserver", flag.ContinueOnError),
 		openers: map[string]opener{}, origins: map[string]origin{},
 	}
+	s.poller = s.defaultPoller()
 	s.flags.SetOutput(io.Discard) // a mistake gets one line, not the whole help
 	s.defineListening()
 	s.defineModel()
@@ -87,6 +91,13 @@ func newSettings() *settings {
 		})
 	}
 	return s
+}
+
+func (s *settings) defaultPoller() hsha.Poller {
+	if s.linux {
+		return hsha.Epoll
+	}
+	return hsha.Net
 }
 
 func (s *settings) define(name, shownDefault, usage string, set setter) {
@@ -127,10 +138,11 @@ func (s *settings) defineModel() {
 		"the `rule` that picks a sub-reactor: round-robin, or hash of the peer's address",
 		into(&s.balance, oneOf(hsha.RoundRobin, hsha.Hash)))
 	s.define("processes", "1",
-		"above 1, a master supervises `N` serving processes, which divide -max-conns and -max-memory",
+		"above 1, a master supervises `N` serving processes, which divide -max-conns and -max-memory; needs Linux",
 		into(&s.processes, between(1, maxCopies)))
-	s.define("poller", string(s.poller), "the kernel `interface`: epoll, poll, select or uring",
-		into(&s.poller, oneOf(hsha.Epoll, hsha.Poll, hsha.Select, hsha.Uring)))
+	s.define("poller", "epoll on Linux, else net",
+		"the `interface` for I/O: Linux's epoll, poll, select or uring, or Go's portable net",
+		into(&s.poller, oneOf(hsha.Epoll, hsha.Poll, hsha.Select, hsha.Uring, hsha.Net)))
 }
 
 func (s *settings) defineLimits() {

@@ -61,8 +61,8 @@ func (s *settings) printHelp(w io.Writer) {
 Every setting can also come from the environment, as in HSHA_MAX_CONNS=1000 or HSHA_SERVICE=echo; the flag wins.
 Lists are comma-separated. Sizes read as 64KiB, 1MB or 4096, and durations as 250ms, 30s or 2m.
 
-SIGTERM and SIGINT drain the server, and a second one forces the stop. SIGUSR2 replaces the running binary without
-refusing a connection. SIGHUP reopens files.
+SIGTERM and SIGINT drain the server, and a second one forces the stop. SIGHUP reopens files. On Linux, SIGUSR2
+replaces the running binary without refusing a connection.
 
 The exit status is 0 after a stop that dropped nothing, 1 after any other stop or a failure, and 2 for a bad setting.
 `)

@@ -13,10 +13,7 @@ import (
 
 	"github.com/hsha-go/hsha"
 	"github.com/hsha-go/hsha/cmd/internal/admin"
-	"github.com/hsha-go/hsha/cmd/internal/handover"
-	"github.com/hsha-go/hsha/cmd/internal/process"
 	"github.com/hsha-go/hsha/cmd/internal/sockets"
-	"github.com/hsha-go/hsha/cmd/internal/supervisor"
 )
 
 // A servingSide answers the service's sockets: it is this process's servers, or a master and its children.
@@ -26,17 +23,24 @@ type servingSide interface {
 	Shutdown(ctx context.Context) error
 }
 
+// A master keeps the serving processes running.
+type master interface {
+	servingSide
+	Pids() []int
+	StopRestarting()
+}
+
 // A program is the process that the user or a predecessor started, as opposed to a master's child.
 type program struct {
-	settings   *settings
-	signals    <-chan os.Signal
-	log        zerolog.Logger
-	generation *handover.Generation
+	settings *settings
+	signals  <-chan os.Signal
+	log      zerolog.Logger
+	lineage  lineage
 
 	sockets        sockets.Set
 	defaultAddress bool
 	serving        servingSide
-	master         *supervisor.Master // nil in a single process
+	master         master // nil in a single process
 	failed         <-chan error
 	endpoints      []*admin.Endpoint
 	draining       atomic.Bool
@@ -62,12 +66,12 @@ func (p *program) run() int {
 		return exitFailure
 	default:
 		code := p.heedSignalsDuring(p.retire, true)
-		if !process.IsInit() {
+		if !p.lineage.isInit() {
 			return code
 		}
 		p.log.Info().Msg("staying as PID 1 to reap processes and forward signals")
 		debug.FreeOSMemory()
-		return p.generation.Keep(p.signals)
+		return p.lineage.Keep(p.signals)
 	}
 }
 
@@ -84,7 +88,7 @@ func (p *program) serve() ending {
 			switch {
 			case sig == syscall.SIGHUP:
 				p.reload()
-			case sig != syscall.SIGUSR2:
+			case sig != upgradeSignal:
 				p.log.Info().Stringer("signal", sig).Msg("stopping")
 				return stopped
 			case pending == nil:
@@ -130,13 +134,13 @@ func (p *program) heedSignalsDuring(stop func(context.Context) error, handedOver
 			return logStop(p.log, err)
 		case sig := <-p.signals:
 			if handedOver {
-				p.generation.Forward(sig.(syscall.Signal))
+				p.lineage.Forward(sig.(syscall.Signal))
 			}
 			switch {
 			case sig == syscall.SIGHUP:
 				p.reload()
-			case sig == syscall.SIGUSR2:
-				if !handedOver || !process.IsInit() {
+			case sig == upgradeSignal:
+				if !handedOver || !p.lineage.isInit() {
 					p.log.Warn().Msg("ignoring SIGUSR2: this process is stopping")
 				}
 			case told:
@@ -161,7 +165,7 @@ func logStop(log zerolog.Logger, err error) (exitCode int) {
 // stop ends the service. The endpoints answer to the last, so that a monitor sees the drain.
 func (p *program) stop(forced context.Context) error {
 	p.draining.Store(true)
-	p.generation.Stopping(p.settings.longestStop())
+	p.lineage.Stopping(p.settings.longestStop())
 	select {
 	case <-time.After(p.settings.drainDelay):
 	case <-forced.Done():

@@ -9,11 +9,11 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"syscall"
 
-	"github.com/hsha-go/hsha/cmd/internal/process"
 	"github.com/hsha-go/hsha/cmd/internal/version"
 	"github.com/hsha-go/hsha/internal/machine"
 	"github.com/hsha-go/hsha/internal/plaintext"
@@ -29,24 +29,22 @@ type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
-func main() { process.Main(runAndExit) }
-
 func runAndExit() {
 	// These come first, so that no signal meets its default action. A write to a broken standard error raises SIGPIPE.
 	signals := make(chan os.Signal, 16)
-	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGUSR2)
+	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, upgradeSignal)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a sink's command would inherit Ignore
 
 	logs := newLogs(os.Stderr)
-	inherited, err := process.Inherited()
+	line, err := traceLineage()
 	var code int
 	if err == nil {
-		code, err = run(inherited, signals, logs)
+		code, err = run(line, signals, logs)
 	}
 	if err != nil {
 		code = failureCode(err)
 		// A process that another launched leaves the telling to that one, so a mistake is shown once.
-		if inherited == nil || !inherited.Fail(err) {
+		if !line.tellLauncher(err) {
 			logs.plain("hshaserver: " + plaintext.String(strings.TrimPrefix(err.Error(), "hsha: ")))
 		}
 	}
@@ -55,8 +53,8 @@ func runAndExit() {
 }
 
 // run returns an error if the server could not start, and otherwise the exit code.
-func run(inherited *process.Inheritance, signals <-chan os.Signal, logs *logs) (int, error) {
-	s := newSettings()
+func run(line lineage, signals <-chan os.Signal, logs *logs) (int, error) {
+	s := newSettings(runtime.GOOS)
 	err := s.read(os.Args[1:], os.Getenv)
 	switch {
 	case errors.Is(err, flag.ErrHelp):
@@ -69,7 +67,7 @@ func run(inherited *process.Inheritance, signals <-chan os.Signal, logs *logs) (
 		return 0, usageError{err}
 	}
 	log := logs.configure(s)
-	if inherited == nil {
+	if !line.launched() {
 		for _, name := range s.strayVariables(os.Environ()) {
 			log.Warn().Str("variable", plaintext.String(name)).Msg("ignoring a variable that is no setting")
 		}
@@ -81,10 +79,10 @@ func run(inherited *process.Inheritance, signals <-chan os.Signal, logs *logs) (
 		return 0, err
 	}
 	fitHeapToCgroup(s.processes)
-	if inherited != nil && inherited.Child > 0 {
-		return runChild(s, inherited, signals, log.With().Int("process", inherited.Child).Logger())
+	if line.isChild() {
+		return line.runChild(s, signals, log)
 	}
-	p, err := startProgram(s, inherited, signals, log)
+	p, err := startProgram(s, line, signals, log)
 	if err != nil {
 		return 0, err
 	}
@@ -100,9 +98,6 @@ func fitHeapToCgroup(processes int) {
 
 func failureCode(err error) int {
 	if _, usage := errors.AsType[usageError](err); usage {
-		return exitUsage
-	}
-	if child, ok := errors.AsType[*process.StartError](err); ok && child.ExitCode == exitUsage {
 		return exitUsage
 	}
 	return exitFailure

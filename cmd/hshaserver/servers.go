@@ -82,7 +82,7 @@ func (g *servers) start(s *settings, set sockets.Set, process portion) error {
 
 // explainStart points at -poller, the one setting that can pass every check and still be refused by the kernel.
 func explainStart(s *settings, err error) error {
-	if s.poller == hsha.Epoll {
+	if s.poller == s.defaultPoller() {
 		return err
 	}
 	return fmt.Errorf("%s: %w", s.named("poller"), err)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/hsha-go/hsha"
 	"github.com/hsha-go/hsha/cmd/internal/sockets"
 )
 
@@ -53,7 +54,8 @@ func (s *settings) read(args []string, getenv func(string) string) error {
 	if err := s.readEnvironment(getenv); err != nil {
 		return err
 	}
-	if err = cmp.Or(s.checkService(), s.checkModel(), s.checkTLS(), s.checkLimits()); err == nil && *check {
+	err = cmp.Or(s.checkSystem(), s.checkService(), s.checkModel(), s.checkTLS(), s.checkLimits())
+	if err == nil && *check {
 		return errCheck
 	}
 	return err
@@ -160,6 +162,17 @@ func (s *settings) named(flagName string) string {
 		return fmt.Sprintf("-%s (%s)", flagName, variableOf(flagName))
 	}
 	return "-" + flagName
+}
+
+func (s *settings) checkSystem() error {
+	switch {
+	case s.linux:
+	case s.poller != hsha.Net:
+		return fmt.Errorf("%s %s needs Linux; this system has only net", s.named("poller"), s.poller)
+	case s.processes > 1:
+		return fmt.Errorf("%s needs Linux; -reactors uses several cores in one process", s.named("processes"))
+	}
+	return nil
 }
 
 func (s *settings) checkService() error {

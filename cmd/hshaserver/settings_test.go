@@ -14,14 +14,16 @@ import (
 )
 
 // readLine reads a command line in which words such as HSHA_WORKERS=4 are the environment.
-func readLine(line string) (*settings, error) {
+func readLine(line string) (*settings, error) { return readLineOn("linux", line) }
+
+func readLineOn(system, line string) (*settings, error) {
 	environment := map[string]string{}
 	args := slices.DeleteFunc(strings.Fields(line), func(word string) bool {
 		name, value, _ := strings.Cut(word, "=")
 		environment[name] = value
 		return strings.HasPrefix(name, "HSHA_")
 	})
-	s := newSettings()
+	s := newSettings(system)
 	return s, s.read(args, func(name string) string { return environment[name] })
 }
 
@@ -90,7 +92,7 @@ func TestMistakeNamesItsFlag(t *testing.T) {
 		"-workers 0":                     "-workers",
 		"-reactors -1":                   "-reactors",
 		"-processes 100000":              "-processes",
-		"-poller kqueue":                 "-poller: want epoll, poll, select or uring",
+		"-poller kqueue":                 "-poller: want epoll, poll, select, uring or net",
 		"-balance random":                "-balance",
 		"-max-conns -1":                  "-max-conns",
 		"-max-frame -1":                  "-max-frame",
@@ -137,6 +139,21 @@ func TestMistakeNamesItsFlag(t *testing.T) {
 	}
 }
 
+func TestOtherSystemsDefaultToNetAndRefuseWhatNeedsLinux(t *testing.T) {
+	for _, system := range []string{"darwin", "windows"} {
+		if s, err := readLineOn(system, "-workers 16 -reactors 2 -processes 1"); err != nil || s.poller != hsha.Net {
+			t.Errorf("%s: the poller is %s: %v", system, s.poller, err)
+		}
+		for line, want := range map[string]string{
+			"-poller epoll": "-poller epoll", "HSHA_POLLER=uring": "-poller (HSHA_POLLER) uring", "-processes 2": "-processes",
+		} {
+			if _, err := readLineOn(system, line+" -check"); !strings.HasPrefix(fmt.Sprint(err), want+" needs Linux") {
+				t.Errorf("%s: %s gave %v", system, line, err)
+			}
+		}
+	}
+}
+
 func TestSharesAddUpToTheGivenLimits(t *testing.T) {
 	s := mustRead(t, "-processes 3 -max-conns 100 -max-memory 100MB")
 	var conns, memory int
@@ -167,7 +184,7 @@ func TestDefaultSharesAlwaysWorkAndKeepEachProcessItsDescriptors(t *testing.T) {
 
 // The defaults in the help are text, while the ones that apply belong to the library.
 func TestHelpShowsTheLibrarysDefaults(t *testing.T) {
-	s := newSettings()
+	s := newSettings("linux")
 	var line bytes.Buffer
 	for _, name := range []string{"max-frame", "max-pending", "read-timeout", "write-timeout", "request-timeout"} {
 		general, _, _ := strings.Cut(s.flags.Lookup(name).DefValue, ";")

@@ -8,19 +8,14 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/hsha-go/hsha/cmd/internal/admin"
-	"github.com/hsha-go/hsha/cmd/internal/handover"
-	"github.com/hsha-go/hsha/cmd/internal/process"
 	"github.com/hsha-go/hsha/cmd/internal/sockets"
-	"github.com/hsha-go/hsha/cmd/internal/supervisor"
 	"github.com/hsha-go/hsha/cmd/internal/version"
 )
 
 // startProgram opens the sockets, starts serving them, and announces that it does.
-func startProgram(
-	s *settings, inherited *process.Inheritance, signals <-chan os.Signal, log zerolog.Logger,
-) (*program, error) {
-	p := &program{settings: s, signals: signals, log: log, generation: handover.Begin(inherited)}
-	if err := p.openSockets(inherited); err != nil {
+func startProgram(s *settings, line lineage, signals <-chan os.Signal, log zerolog.Logger) (*program, error) {
+	p := &program{settings: s, signals: signals, log: log, lineage: line}
+	if err := p.openSockets(); err != nil {
 		return nil, err
 	}
 	err := s.pidFile.claim()
@@ -30,22 +25,22 @@ func startProgram(
 		err = p.startServing()
 	}
 	if err != nil {
-		if inherited == nil {
+		if !line.launched() {
 			p.sockets.Unlink()
 			s.pidFile.release()
 		}
 		return nil, err
 	}
-	p.generation.Ready()
+	p.lineage.Ready()
 	p.announce()
 	return p, nil
 }
 
-func (p *program) openSockets(inherited *process.Inheritance) (err error) {
+func (p *program) openSockets() (err error) {
 	s := p.settings
 	var have sockets.Set
-	if inherited != nil {
-		have = inherited.Sockets
+	if p.lineage.launched() {
+		have = p.lineage.inheritedSockets()
 	} else if have, err = sockets.Activated(append(listenKinds(), sockets.Admin, sockets.Debug)); err != nil {
 		return err
 	}
@@ -80,9 +75,7 @@ func (p *program) startServing() error {
 		}
 	}
 	if s.processes > 1 {
-		master, err := supervisor.Start(supervisor.Config{
-			Children: s.processes, Binary: handover.Binary(), Sockets: set, Log: p.log,
-		})
+		master, err := startMaster(s.processes, set, p.log)
 		if err != nil {
 			return err
 		}

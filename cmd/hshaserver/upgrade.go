@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"os"
 	"syscall"
 )
 
@@ -19,7 +20,7 @@ func (p *program) beginUpgrade() *upgrade {
 	go func() {
 		defer close(u.done)
 		defer cancel()
-		u.pid, u.err = p.generation.Upgrade(ctx, p.sockets)
+		u.pid, u.err = p.lineage.Upgrade(ctx, p.sockets)
 	}()
 	return u
 }
@@ -37,7 +38,10 @@ func (u *upgrade) abandon() {
 		return
 	}
 	u.cancel()
-	if <-u.done; u.err == nil {
-		_ = syscall.Kill(u.pid, syscall.SIGTERM) // still an unreaped child, so the pid is its own
+	if <-u.done; u.err != nil {
+		return
+	}
+	if successor, err := os.FindProcess(u.pid); err == nil { // still an unreaped child, so the pid is its own
+		_ = successor.Signal(syscall.SIGTERM)
 	}
 }

@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package install tests each way of getting hsha, outside the checkout. It is apart from the other integration tests
 // because it compiles everything twice more, which from cold caches needs a time limit of its own.
 package install

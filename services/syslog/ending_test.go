@@ -5,6 +5,8 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+
+	"github.com/hsha-go/hsha/services/syslog/syslogtest"
 )
 
 func TestALastLineIsKeptAndFlaggedIfItMayBeCut(t *testing.T) {
@@ -38,6 +40,7 @@ func TestALastLineIsKeptAndFlaggedIfItMayBeCut(t *testing.T) {
 }
 
 func TestATracebackFromPythonIsOneRecord(t *testing.T) {
+	syslogtest.NeedUnix(t)
 	if _, err := exec.LookPath("python3"); err != nil {
 		t.Skip("python3 is not installed")
 	}

@@ -129,6 +129,7 @@ func TestForwardingByRELPRepeatsOnlyWhatWasNotAcceptedAndAcknowledgesAfterwards(
 }
 
 func TestForwardingByTCPHoldsSendersForAReceiverThatPausesAndReportsWhatAStopLoses(t *testing.T) {
+	syslogtest.NeedLinux(t)
 	next := newScriptedServer(t)
 	relay := startRelay(t, toNext("tcp:"+next.Addr().String(), ""))
 	next.accept()
@@ -161,6 +162,7 @@ func TestForwardingByTCPHoldsSendersForAReceiverThatPausesAndReportsWhatAStopLos
 }
 
 func TestAUnixSenderOfDatagramsWaitsForAStalledSink(t *testing.T) {
+	syslogtest.NeedLinux(t)
 	for _, poller := range []hsha.Poller{hsha.Epoll, hsha.Poll} {
 		var screen sharedText
 		s := start(t, syslog.Config{Screen: &screen}, func(s *hsha.Server) { s.Limits.MaxPending, s.Poller = 4096, poller })

@@ -45,6 +45,7 @@ func TestAStalledSinkPausesItsSendersAndNoOthers(t *testing.T) {
 }
 
 func TestDatagramsForAStalledSinkAreStoredOrCounted(t *testing.T) {
+	syslogtest.NeedLinux(t)
 	const sent = 3000
 	screen := &sharedText{}
 	s := start(t, syslog.Config{Screen: screen}, smallLimits)
@@ -69,6 +70,7 @@ func TestDatagramsForAStalledSinkAreStoredOrCounted(t *testing.T) {
 }
 
 func TestAStopStoresWhatWaitsInTheSocket(t *testing.T) {
+	syslogtest.NeedLinux(t)
 	screen := &sharedText{}
 	s := start(t, syslog.Config{Screen: screen}, smallLimits)
 	resume := screen.stall(t)

@@ -48,6 +48,7 @@ var displacements = map[string]func(t *testing.T, path string) (moved string){
 }
 
 func TestAMovedOrRemovedSinkIsNoticedBeforeTheNextAcknowledgement(t *testing.T) {
+	syslogtest.NeedUnix(t)
 	for kind, stored := range map[string]func(*testing.T, string) []entry{"sqlite": inDatabase, "file": inFile} {
 		for name, displace := range displacements {
 			for _, signal := range []string{"", " and SIGHUP"} {
@@ -77,6 +78,7 @@ func TestAMovedOrRemovedSinkIsNoticedBeforeTheNextAcknowledgement(t *testing.T) 
 }
 
 func TestADatabaseThatLosesOnlyItsLogLosesNoRecord(t *testing.T) {
+	syslogtest.NeedUnix(t)
 	path := filepath.Join(t.TempDir(), "logs.db")
 	client := start(t, syslog.Config{Database: path}).dialRELP()
 	deliver(t, client, "old")
@@ -86,6 +88,7 @@ func TestADatabaseThatLosesOnlyItsLogLosesNoRecord(t *testing.T) {
 }
 
 func TestADatabaseThatIsMovedJustBeforeAStopIsWhole(t *testing.T) {
+	syslogtest.NeedUnix(t)
 	path := filepath.Join(t.TempDir(), "logs.db")
 	s := start(t, syslog.Config{Database: path})
 	deliver(t, s.dialRELP(), "old")

@@ -159,6 +159,7 @@ func alertRoutes(t *testing.T, command string) (config syslog.Config, all string
 }
 
 func TestABrokenAlertCommandHoldsUpNothingElse(t *testing.T) {
+	syslogtest.NeedUnix(t)
 	t.Parallel()
 	var servers []*logServer
 	for _, command := range []string{"command = ['false']", "command = ['sleep', '600']\ntimeout = '100ms'"} {

@@ -10,9 +10,11 @@ import (
 
 	"github.com/hsha-go/hsha"
 	"github.com/hsha-go/hsha/services/syslog"
+	"github.com/hsha-go/hsha/services/syslog/syslogtest"
 )
 
 func TestAFailedReloadKeepsTheRoutesAndStillReopensFiles(t *testing.T) {
+	syslogtest.NeedUnix(t)
 	dir := t.TempDir()
 	path := filepath.Join(dir, "a.json")
 	s := start(t, syslog.Config{Routes: writeRoutes(t, dir, toFile("a", path))})
@@ -48,6 +50,7 @@ func TestMendingASinkInTheRoutesRescuesItsRecords(t *testing.T) {
 }
 
 func TestReplacingAHungSinkRescuesItsRecords(t *testing.T) {
+	syslogtest.NeedUnix(t)
 	dir := t.TempDir()
 	s := start(t, syslog.Config{Routes: writeRoutes(t, dir, "[sink.a]\ncommand = ['sleep', '600']\n[[route]]\nto='a'")})
 	client := s.dialRELP()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hsha-go/hsha"
 	"github.com/hsha-go/hsha/services/syslog"
+	"github.com/hsha-go/hsha/services/syslog/syslogtest"
 )
 
 func TestSettingsThatWouldLoseOrReorderRecordsAreRefused(t *testing.T) {
@@ -35,6 +36,7 @@ func TestUDPBesideTLSIsAnnounced(t *testing.T) {
 }
 
 func TestSinkSettingsThatCannotWorkAreRefused(t *testing.T) {
+	syslogtest.NeedUnix(t)
 	t.Chdir(t.TempDir())
 	for entry, want := range map[string]string{
 		"file = 'logs/{hots}.log'":               `:2: sink a: unknown placeholder "{hots}"`,

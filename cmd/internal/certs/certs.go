@@ -10,7 +10,6 @@ import (
 	"sync"
 
 	"github.com/rs/zerolog"
-	"golang.org/x/sys/unix"
 
 	"github.com/hsha-go/hsha/internal/gnutls"
 	"github.com/hsha-go/hsha/internal/pemfile"
@@ -118,13 +117,6 @@ func (f Files) loadClientCA(into *tls.Config) error {
 	return nil
 }
 
-// A stamp changes whenever a file is written, replaced, removed or given other permissions.
-type stamp struct {
-	device, inode uint64
-	size          int64
-	changed       unix.Timespec
-}
-
 type stamps struct {
 	pair     [2]stamp
 	clientCA stamp
@@ -132,12 +124,4 @@ type stamps struct {
 
 func (f Files) stamps() stamps {
 	return stamps{[2]stamp{stampOf(f.Cert), stampOf(f.Key)}, stampOf(f.ClientCA)}
-}
-
-func stampOf(path string) stamp {
-	var info unix.Stat_t
-	if path == "" || unix.Stat(path, &info) != nil {
-		return stamp{}
-	}
-	return stamp{info.Dev, info.Ino, info.Size, info.Ctim}
 }

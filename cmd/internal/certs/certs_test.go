@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -66,6 +67,9 @@ func TestSwappedDirectoryLinkIsFollowed(t *testing.T) {
 	ca := certstest.NewAuthority(t, "ca")
 	old, fresh := ca.Issue(t, "old"), ca.Issue(t, "new")
 	link := filepath.Join(t.TempDir(), "data")
+	if runtime.GOOS == "windows" {
+		t.Skip("a link cannot replace another in one step")
+	}
 	must(t, os.Symlink(filepath.Dir(old.CertFile), link))
 	r, err := Load(Files{Cert: link + "/cert.pem", Key: link + "/key.pem"}, zerolog.Nop())
 	must(t, err)
@@ -116,7 +120,7 @@ func TestBadFileIsNamedWithItsFault(t *testing.T) {
 		files       Files
 		role, cause string
 	}{
-		{Files{Cert: "/no/such.pem", Key: id.KeyFile}, "cert", "no such file"},
+		{Files{Cert: "/no/such.pem", Key: id.KeyFile}, "cert", "/no/such.pem: "},
 		{Files{Cert: id.KeyFile, Key: id.CertFile}, "cert", "no PEM certificate"},
 		{Files{Cert: cutChain, Key: id.KeyFile}, "cert", "cut short"},
 		{Files{Cert: id.CertFile, Key: ca.KeyFile}, "key", "does not match"},

@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package handover replaces the running binary without closing its sockets, and keeps whoever started the program
 // informed: systemd by notification, and a container's PID 1 by a pipe. The program's main goroutine owns it.
 //

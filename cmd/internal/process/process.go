@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package process starts other copies of the program, passes them descriptors, waits until they are ready, and reaps
 // them. One goroutine, started with the first child, does the waiting; as PID 1, the main one reaps orphans.
 //

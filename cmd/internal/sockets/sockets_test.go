@@ -1,3 +1,5 @@
+//go:build linux
+
 package sockets
 
 import (
@@ -41,8 +43,8 @@ func TestInheritedSocketsAreMatchedByKindAndOrderAndTheRestAreClosed(t *testing.
 
 func TestActivatedSocketIsKeptAndStandsInForTheSameAddress(t *testing.T) {
 	have := Set{
-		{Address: Address{Stream, "[::]:8888"}, FD: -1, Activated: true},
-		{Address: Address{Admin, "127.0.0.1:9090"}, FD: -1, Activated: true},
+		{Address: Address{Stream, "[::]:8888"}, handle: handle{-1}, Activated: true},
+		{Address: Address{Admin, "127.0.0.1:9090"}, handle: handle{-1}, Activated: true},
 	}
 	if set := mustOpen(t, have, Address{Stream, ":8888"}); len(set) != 2 || set[0] != have[0] || set[1] != have[1] {
 		t.Errorf("got %+v, want %+v", set, have)

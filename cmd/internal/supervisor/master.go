@@ -1,3 +1,5 @@
+//go:build linux
+
 // Package supervisor runs the program as several processes. The master holds the listening sockets and serves none of
 // them; each child accepts from the same sockets, taking turns through shared memory, so a child's death resets no
 // waiting connection. In the master one goroutine per child starts it, waits for it and starts it again.

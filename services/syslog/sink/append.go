@@ -4,10 +4,9 @@ import (
 	"errors"
 	"io"
 	"os"
-	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/hsha-go/hsha/services/syslog/internal/system"
 )
 
 // New files and folders are for the server's user and group.
@@ -32,8 +31,8 @@ type appending struct {
 func (a appending) run(out *output) error {
 	if a.retry {
 		// To a reader such as tail, each append that is taken back looks like a new file.
-		err := unix.Fallocate(int(a.file.Fd()), unix.FALLOC_FL_KEEP_SIZE, a.size, int64(len(out.text)-out.written))
-		if outOfSpace(err) {
+		err := system.MakeRoom(a.file, a.size, int64(len(out.text)-out.written))
+		if system.OutOfSpace(err) {
 			return &os.PathError{Op: "write", Path: a.file.Name(), Err: err}
 		}
 	}
@@ -72,13 +71,9 @@ func (a appending) takeBack(appended int) bool {
 	return appended == 0 || err == nil && info.Size() == a.size+int64(appended) && a.file.Truncate(a.size) == nil
 }
 
-func outOfSpace(err error) bool {
-	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
-}
-
 func removed(file *os.File) bool {
 	info, err := file.Stat()
-	return err != nil || info.Sys().(*syscall.Stat_t).Nlink == 0
+	return err != nil || system.Unlinked(info)
 }
 
 // endsInsideLine needs a file that is open for reading.

@@ -7,10 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
-	"syscall"
 	"time"
 
 	"github.com/hsha-go/hsha/internal/plaintext"
+	"github.com/hsha-go/hsha/services/syslog/internal/system"
 )
 
 // commandSink runs a program for each batch, with the lines as its standard input. A program such as lp acts only at
@@ -37,8 +37,7 @@ func (s *commandSink) Commit(ctx context.Context, _ bool) error {
 	cmd := exec.CommandContext(ctx, s.program, s.args...)
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(s.text), &complaint
 	// In a group of its own, the program is spared the Ctrl-C that asks the server to store what it has and stop.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	system.OwnGroup(cmd)
 	// A child that it leaves in the background may keep the pipes open.
 	cmd.WaitDelay = time.Second
 	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {

@@ -1,9 +1,11 @@
 package sink
 
 import (
+	"errors"
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -32,6 +34,9 @@ func IsPattern(path string) bool { return strings.ContainsAny(path, "{}") }
 
 // ParsePattern refuses a brace that is not part of a known placeholder.
 func ParsePattern(path string) (Pattern, error) {
+	if runtime.GOOS == "windows" {
+		return nil, errors.New("placeholders are not available on Windows, where a sender could name a device")
+	}
 	known := []string{hostField, appField, facilityField, dateField}
 	pattern := Pattern(patternPieces.FindAllString(filepath.Clean(path), -1))
 	for _, piece := range pattern {

@@ -67,6 +67,7 @@ func TestAFileEndsTheLineThatACrashLeftOpen(t *testing.T) {
 }
 
 func TestAFileIsKeptUntilItCanBeReopened(t *testing.T) {
+	syslogtest.NeedUnix(t)
 	path := filepath.Join(t.TempDir(), "log")
 	s := open(t, Spec{Kind: File, Target: path}, nil)
 	check(t, os.Rename(path, path+".1"))
@@ -144,6 +145,7 @@ func TestTheScreenIsWrittenInWholeLinesThatFitAPipe(t *testing.T) {
 }
 
 func TestACommandGetsTextAndNoShell(t *testing.T) {
+	syslogtest.NeedUnix(t)
 	path := filepath.Join(t.TempDir(), "$HOME; *")
 	s := open(t, Spec{Kind: Command, Target: "tee", Args: []string{"-a", path}}, nil)
 	lines := deliver(t, s, "$(date)", "a\n\x1b[2J") + deliver(t, s, "more")
@@ -154,6 +156,7 @@ func TestACommandGetsTextAndNoShell(t *testing.T) {
 }
 
 func TestAFailedCommandIsQuotedAndGetsTheBatchAgain(t *testing.T) {
+	syslogtest.NeedUnix(t)
 	dir := filepath.Join(t.TempDir(), "later")
 	s := open(t, Spec{Kind: Command, Target: "tee", Args: []string{dir + "/out"}}, nil)
 	want := add(s, "a")
@@ -166,6 +169,7 @@ func TestAFailedCommandIsQuotedAndGetsTheBatchAgain(t *testing.T) {
 }
 
 func TestAHungCommandIsKilledAtAForcedStop(t *testing.T) {
+	syslogtest.NeedUnix(t)
 	s := open(t, Spec{Kind: Command, Target: "sleep", Args: []string{"3600"}}, nil)
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()

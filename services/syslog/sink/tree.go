@@ -15,13 +15,10 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/hsha-go/hsha/services/syslog/internal/system"
 )
 
-var (
-	errTooManyFiles = errors.New("the sink has reached its max-files")
-	errNotRegular   = errors.New("not a regular file")
-)
+var errTooManyFiles = errors.New("the sink has reached its max-files")
 
 // A tree is the files of one pattern on disk. It makes them, counts them and deletes the old ones.
 type tree struct {
@@ -43,7 +40,7 @@ func openTree(pattern Pattern, maxFiles int) (*tree, error) {
 	if err := os.MkdirAll(folder, folderMode); err != nil {
 		return nil, err
 	}
-	if err := unix.Access(folder, unix.W_OK|unix.X_OK); err != nil {
+	if err := system.CanCreateIn(folder); err != nil {
 		return nil, fmt.Errorf("make files in %s: %w", folder, err)
 	}
 	changed := map[string]bool{filepath.Dir(folder): true}
@@ -53,36 +50,25 @@ func openTree(pattern Pattern, maxFiles int) (*tree, error) {
 // unusableName tells the errors that a sender can cause by its choice of name, which must not stop the others.
 func unusableName(err error) bool {
 	return err != nil && slices.ContainsFunc([]error{
-		errTooManyFiles, errNotRegular, os.ErrPermission,
+		errTooManyFiles, system.ErrNotRegular, os.ErrPermission,
 		syscall.EISDIR, syscall.ENOTDIR, syscall.ELOOP, syscall.ENAMETOOLONG, syscall.ENXIO, syscall.ETXTBSY, syscall.EINVAL,
 	}, func(kind error) bool { return errors.Is(err, kind) })
 }
 
 // open opens or makes a file for appending. If limited, it makes none past maxFiles. The caller holds mu.
 func (t *tree) open(path, date string, limited bool) (file *os.File, size int64, err error) {
-	// Package os would spend several calls on finding out that a file cannot be polled.
-	const flags = unix.O_RDWR | unix.O_APPEND | unix.O_NOFOLLOW | unix.O_NOCTTY | unix.O_CLOEXEC
-	fd, err := unix.Open(path, flags, 0)
-	if errors.Is(err, unix.ENOENT) {
+	file, size, err = system.OpenRegular(path, 0, 0)
+	if errors.Is(err, os.ErrNotExist) {
 		if err = t.prepare(path, date, limited); err == nil {
-			if fd, err = unix.Open(path, flags|unix.O_CREAT, fileMode); err == nil {
+			if file, size, err = system.OpenRegular(path, os.O_CREATE, fileMode); err == nil {
 				t.count++
 			}
-		}
-	}
-	var status unix.Stat_t
-	if err == nil {
-		if err = unix.Fstat(fd, &status); err == nil && status.Mode&unix.S_IFMT != unix.S_IFREG {
-			err = errNotRegular
-		}
-		if err != nil {
-			_ = unix.Close(fd)
 		}
 	}
 	if err != nil {
 		return nil, 0, &os.PathError{Op: "open", Path: path, Err: err}
 	}
-	return os.NewFile(uintptr(fd), path), status.Size, nil
+	return file, size, nil
 }
 
 // prepare makes way for a new file.

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"golang.org/x/sys/unix"
+	"github.com/hsha-go/hsha/services/syslog/internal/system"
 )
 
 // logSuffixes name the files that SQLite keeps beside a database. It finds them by name alone, so a new database
@@ -25,27 +25,30 @@ func Files(path string) []string {
 	return paths
 }
 
-// A pin remembers which file had a name. It is opened with O_PATH, since closing any other kind of descriptor would
-// release the locks that this process holds on the file.
-type pin struct{ *os.File }
+// A pin remembers which file had a name.
+type pin struct {
+	name    string
+	file    *os.File
+	release func()
+}
 
 func pinFile(path string) (pin, error) {
-	file, err := os.OpenFile(path, unix.O_PATH, 0)
-	return pin{file}, err
+	file, release, err := system.Pin(path)
+	return pin{path, file, release}, err
 }
 
 func (p pin) moved() bool {
-	now, err := os.Stat(p.Name())
+	now, err := os.Stat(p.name)
 	if err != nil {
 		return errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 	}
-	then, err := p.Stat()
+	then, err := p.file.Stat()
 	return err == nil && !os.SameFile(now, then)
 }
 
 func (p pin) removed() bool {
-	info, err := p.Stat()
-	return err == nil && info.Sys().(*syscall.Stat_t).Nlink == 0
+	info, err := p.file.Stat()
+	return err == nil && system.Unlinked(info)
 }
 
 // files are those of an open SQLite database. For PostgreSQL they are nil.
@@ -98,8 +101,7 @@ func lockFolder(path string) (unlock func()) {
 	if err != nil {
 		return func() {}
 	}
-	for errors.Is(unix.Flock(int(folder.Fd()), unix.LOCK_EX), unix.EINTR) {
-	}
+	system.Lock(folder)
 	return func() { _ = folder.Close() }
 }
 
@@ -128,10 +130,10 @@ func (f *files) moved() bool {
 
 // unlinkLogs frees the names that the logs still have, for the next database at this path.
 func (f *files) unlinkLogs() (err error) {
-	defer lockFolder(f.database.Name())()
+	defer lockFolder(f.database.name)()
 	for _, log := range f.logs {
 		if !log.moved() {
-			err = errors.Join(err, os.Remove(log.Name()))
+			err = errors.Join(err, os.Remove(log.name))
 		}
 	}
 	return err
@@ -140,7 +142,7 @@ func (f *files) unlinkLogs() (err error) {
 func (f *files) close() {
 	if f != nil {
 		for _, p := range append(f.logs, f.database) {
-			_ = p.Close() // nothing was written through it
+			p.release()
 		}
 	}
 }

@@ -69,6 +69,7 @@ func TestAFollowerOutlastsARestartOfPostgreSQL(t *testing.T) {
 }
 
 func TestAFollowerGoesOnInTheNextSQLiteFile(t *testing.T) {
+	syslogtest.NeedUnix(t)
 	path := filepath.Join(t.TempDir(), "logs.db")
 	s := mustOpen(t, path)
 	next, _ := follow(t, path)

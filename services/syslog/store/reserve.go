@@ -1,11 +1,9 @@
 package store
 
 import (
-	"errors"
 	"os"
-	"syscall"
 
-	"golang.org/x/sys/unix"
+	"github.com/hsha-go/hsha/services/syslog/internal/system"
 )
 
 // reserveMargin is the room for a step of deleting, and the unit in which a reserve grows.
@@ -24,10 +22,10 @@ func (r reserve) keep(growth int64) error {
 	}
 	file, err := os.OpenFile(string(r), os.O_WRONLY|os.O_CREATE, 0o640)
 	if err == nil {
-		err = unix.Fallocate(int(file.Fd()), 0, 0, size)
+		err = system.Allocate(file, size)
 		_ = file.Close()
 	}
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+	if system.OutOfSpace(err) {
 		return errFull
 	}
 	return nil

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"path/filepath"
+	"strings"
 	"time"
 
 	driver "modernc.org/sqlite"
@@ -27,11 +29,12 @@ func openSQLite(path string, writable bool) (*Store, error) {
 	if writable {
 		options = "mode=rw&_busy_timeout=10000&_synchronous=FULL&_txlock=immediate&_pragma=journal_size_limit(16777216)"
 		// Only a new file can be told to give space back.
-		if info, err := files.database.Stat(); err == nil && info.Size() == 0 {
+		if info, err := files.database.file.Stat(); err == nil && info.Size() == 0 {
 			options += "&_pragma=auto_vacuum(INCREMENTAL)"
 		}
 	}
-	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: files.path, RawQuery: options}).String())
+	rooted := "/" + strings.TrimPrefix(filepath.ToSlash(files.path), "/") // as in file:///C:/logs.db
+	db, err := sql.Open("sqlite", (&url.URL{Scheme: "file", Path: rooted, RawQuery: options}).String())
 	if err != nil {
 		files.close()
 		return nil, err

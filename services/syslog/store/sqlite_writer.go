@@ -127,7 +127,7 @@ func (w *sqliteWriter) keepReserve(q querier) error {
 	if err != nil {
 		return err
 	}
-	info, err := w.files.database.Stat()
+	info, err := w.files.database.file.Stat()
 	if err != nil {
 		return err
 	}

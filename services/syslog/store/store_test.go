@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -73,7 +73,11 @@ func expect(t *testing.T, cursor *Cursor, want ...record.Record) {
 func TestBothDatabases(t *testing.T) {
 	for name, places := range map[string]func(*testing.T) func(*testing.T) string{
 		"sqlite": func(*testing.T) func(*testing.T) string {
-			return func(t *testing.T) string { return filepath.Join(t.TempDir(), "odd ?#% name.db") }
+			name := "odd ?#% name.db"
+			if runtime.GOOS == "windows" {
+				name = "odd #% name.db"
+			}
+			return func(t *testing.T) string { return filepath.Join(t.TempDir(), name) }
 		},
 		"postgres": func(t *testing.T) func(*testing.T) string {
 			url := syslogtest.NewPostgres(t).URL
@@ -236,6 +240,7 @@ func testNewerVersion(t *testing.T, location string) {
 }
 
 func TestOtherFilesAreRefusedAndLeftAlone(t *testing.T) {
+	syslogtest.NeedUnix(t)
 	dir := t.TempDir()
 	execute(t, "sqlite", filepath.Join(dir, "other.db"), "CREATE TABLE recipes (name); PRAGMA user_version = 1")
 	check(t, os.WriteFile(filepath.Join(dir, "notes.txt"), []byte(strings.Repeat("notes\n", 100)), 0o600))
@@ -272,7 +277,7 @@ func TestAStoppedServersDatabaseIsReadWithoutWritingAndCopiedAsOneFile(t *testin
 	writer := mustOpen(t, path)
 	check(t, writer.Insert(t.Context(), records))
 	check(t, writer.Close())
-	check(t, syscall.Mount("", disk.Dir, "", syscall.MS_REMOUNT|syscall.MS_RDONLY, ""))
+	disk.Protect()
 	file, err := os.ReadFile(path)
 	check(t, err)
 	check(t, os.WriteFile(duplicate, file, 0o600))

@@ -21,9 +21,11 @@ type Postgres struct {
 
 	t        testing.TB
 	bin, dir string
-	owner    *syscall.Credential
+	owner    *account
 	server   *exec.Cmd
 }
+
+type account struct{ uid, gid uint32 }
 
 // NewPostgres starts a cluster from Debian's binaries.
 func NewPostgres(t testing.TB) *Postgres {
@@ -53,14 +55,14 @@ func NewPostgres(t testing.TB) *Postgres {
 
 // handOver is needed because PostgreSQL refuses to run as root.
 func (p *Postgres) handOver() {
-	account, err := user.Lookup("postgres")
+	postgres, err := user.Lookup("postgres")
 	if err != nil {
 		p.t.Skipf("PostgreSQL cannot run as root: %v", err)
 	}
-	uid, _ := strconv.Atoi(account.Uid)
-	gid, _ := strconv.Atoi(account.Gid)
+	uid, _ := strconv.Atoi(postgres.Uid)
+	gid, _ := strconv.Atoi(postgres.Gid)
 	Check(p.t, os.Chown(p.dir, uid, gid))
-	p.owner = &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
+	p.owner = &account{uint32(uid), uint32(gid)}
 }
 
 // Start starts the server and waits until it takes connections.
@@ -87,7 +89,8 @@ func (p *Postgres) Crash() {
 
 func (p *Postgres) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(filepath.Join(p.bin, program), args...)
-	cmd.Dir, cmd.SysProcAttr = p.dir, &syscall.SysProcAttr{Credential: p.owner}
+	cmd.Dir = p.dir
+	runAs(cmd, p.owner)
 	return cmd
 }
 
@@ -132,8 +135,10 @@ func (p *Postgres) Freeze(condition string) (thaw func()) {
 // FreezeProcess is Freeze for a back end whose process is known. It takes no time.
 func (p *Postgres) FreezeProcess(pid int) (thaw func()) {
 	p.t.Helper()
-	Check(p.t, syscall.Kill(pid, syscall.SIGSTOP))
-	thaw = sync.OnceFunc(func() { Check(p.t, syscall.Kill(pid, syscall.SIGCONT)) })
+	process, err := os.FindProcess(pid)
+	Check(p.t, err)
+	Check(p.t, process.Signal(freezeSignal))
+	thaw = sync.OnceFunc(func() { Check(p.t, process.Signal(thawSignal)) })
 	p.t.Cleanup(thaw)
 	return thaw
 }
@@ -150,7 +155,8 @@ func (p *Postgres) Bouncer() string {
 		"[pgbouncer]\nunix_socket_dir = %[1]s\nlisten_port = 6432\nauth_type = any\n"+
 		"pool_mode = transaction\ndefault_pool_size = 1\n", p.dir), 0o644))
 	cmd := exec.Command(program, config)
-	cmd.Dir, cmd.SysProcAttr = p.dir, &syscall.SysProcAttr{Credential: p.owner}
+	cmd.Dir = p.dir
+	runAs(cmd, p.owner)
 	Check(p.t, cmd.Start())
 	p.t.Cleanup(func() {
 		Check(p.t, cmd.Process.Kill())

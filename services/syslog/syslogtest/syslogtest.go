@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"syscall"
 	"testing"
@@ -25,6 +26,22 @@ func Eventually(t testing.TB, what string, condition func() bool) {
 	}
 }
 
+// NeedUnix skips the test on Windows, which lacks the usual commands, and cannot move or remove an open file.
+func NeedUnix(t testing.TB) {
+	t.Helper()
+	if runtime.GOOS == "windows" {
+		t.Skip("this test needs Unix")
+	}
+}
+
+// NeedLinux skips a test that relies on the size of Linux's socket buffers, or on its count of dropped datagrams.
+func NeedLinux(t testing.TB) {
+	t.Helper()
+	if runtime.GOOS != "linux" {
+		t.Skip("this test needs Linux")
+	}
+}
+
 // A Disk is a file system of 8 MiB.
 type Disk struct {
 	// Dir is where it is mounted.
@@ -36,12 +53,12 @@ type Disk struct {
 // NewDisk mounts a Disk, which takes root's rights.
 func NewDisk(t testing.TB) *Disk {
 	t.Helper()
-	dir := t.TempDir()
-	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size=8m"); err != nil {
+	d := &Disk{Dir: t.TempDir(), t: t}
+	if err := d.mount(); err != nil {
 		t.Skipf("cannot mount a small file system to fill: %v", err)
 	}
-	t.Cleanup(func() { Check(t, syscall.Unmount(dir, syscall.MNT_DETACH)) })
-	return &Disk{Dir: dir, t: t}
+	t.Cleanup(func() { Check(t, d.unmount()) })
+	return d
 }
 
 // Fill takes all the free space.
@@ -57,10 +74,13 @@ func (d *Disk) Free() { Check(d.t, os.Remove(d.ballast())) }
 
 // Used is the bytes that its files take.
 func (d *Disk) Used() int {
-	var status syscall.Statfs_t
-	Check(d.t, syscall.Statfs(d.Dir, &status))
-	return int(status.Blocks-status.Bfree) * int(status.Bsize)
+	bytes, err := d.used()
+	Check(d.t, err)
+	return bytes
 }
+
+// Protect makes it read-only.
+func (d *Disk) Protect() { Check(d.t, d.protect()) }
 
 func (d *Disk) ballast() string { return filepath.Join(d.Dir, "ballast") }
 

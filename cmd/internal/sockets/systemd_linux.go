@@ -31,7 +31,7 @@ func adopt(file *os.File, named []Kind) (Socket, error) {
 	if err != nil {
 		return Socket{}, err
 	}
-	found := Socket{Address: Address{Kind: Stream}, FD: fd, Activated: true}
+	found := Socket{Address: Address{Kind: Stream}, handle: handle{fd}, Activated: true}
 	if style == unix.SOCK_DGRAM {
 		found.Kind = Packet
 		if family, _ := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_DOMAIN); family == unix.AF_UNIX {
