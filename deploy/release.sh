@@ -22,8 +22,9 @@ for arch in amd64 arm64; do
 	CGO_ENABLED=0 GOOS=linux GOARCH=$arch go build -trimpath -buildvcs=false -o "$stage/$name/" \
 		-ldflags "-s -X github.com/hsha-go/hsha/cmd/internal/version.stamped=$version" ./cmd/...
 	find . -maxdepth 1 \( -name '*.md' -o -name 'LICENSE*' \) -exec cp -t "$stage/$name" {} +
-	cp -r --parents docs deploy/haproxy.cfg deploy/kubernetes/hsha.yaml deploy/prometheus/alerts.yml deploy/systemd \
-		"$stage/$name"
+	# With the docs goes all that they link to.
+	cp -r --parents docs examples bench/README.md netcal/testdata/netcal-vectors.jsonl \
+		deploy/haproxy.cfg deploy/kubernetes/hsha.yaml deploy/prometheus/alerts.yml deploy/systemd "$stage/$name"
 	tar -C "$stage" -c --sort=name --mtime="@$date" --owner=0 --group=0 --numeric-owner --mode=u+w,go-w,a+rX "$name" |
 		gzip -n >"$out/$name.tar.gz"
 	archives+=("$name.tar.gz")

@@ -42,7 +42,7 @@ func eventually(t testing.TB, what string, condition func() bool) {
 func needProgram(t testing.TB, name string) {
 	t.Helper()
 	if _, err := exec.LookPath(name); err != nil {
-		t.Skipf("%s is not installed", name)
+		lack(t, name+" is not installed")
 	}
 }
 

@@ -5,7 +5,6 @@ package integration
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,35 +19,29 @@ import (
 	"time"
 )
 
-// No image is pulled: each is made from this machine's files. Those of this repository stay as the next run's cache.
-const (
-	cacheRepository = "hsha-test"
-	imageVersion    = "v0.0.0-compose"
-)
+// No image is pulled: each is made from this machine's files, and is removed again.
 
-// needDocker skips the test where there is no engine, unless HSHA_TEST_DOCKER forbids that.
-func needDocker(t testing.TB) {
+// needEngine skips the test where there is no Docker engine. The binaries may need libraries; see buildImage.
+func needEngine(t testing.TB) {
 	t.Helper()
-	if os.Getenv("HSHA_TEST_DOCKER") == "skip" {
-		t.Skip("HSHA_TEST_DOCKER is skip")
-	}
 	if _, err := findCompose(); err != nil {
-		skipUnlessRequired(t, err)
+		lack(t, err.Error())
 	}
 }
 
-func skipUnlessRequired(t testing.TB, reason error) {
+// needDocker is needEngine for a long run, which is left to .ci/run and to benchmarks. The binaries are static.
+func needDocker(t testing.TB) {
 	t.Helper()
-	if os.Getenv("HSHA_TEST_DOCKER") == "require" {
-		t.Fatalf("HSHA_TEST_DOCKER is require, but %v", reason)
+	if !static {
+		skip(t, "a long run in containers; set HSHA_TEST_FULL=1, as .ci/run does")
 	}
-	t.Skip(reason)
+	needEngine(t)
 }
 
 // findCompose returns the command that runs Compose on a working engine.
 var findCompose = sync.OnceValues(func() ([]string, error) {
 	if _, err := output("docker", "version"); err != nil {
-		return nil, fmt.Errorf("no Docker engine answers: %w", err)
+		return nil, errors.New("no Docker engine answers")
 	}
 	for _, argv := range [][]string{{"docker", "compose"}, {"docker-compose"}} {
 		if _, err := output(append(argv, "version")...); err == nil {
@@ -71,49 +64,61 @@ func output(argv ...string) (string, error) {
 	return strings.TrimSpace(stdout.String()), nil
 }
 
-// buildImage builds the Dockerfile, with no network, and returns the image's name.
+// buildImage returns the name of the project's image, which lasts until all tests have ended. A full run builds the
+// whole Dockerfile, with no network. Otherwise its last stage is given the binaries that are already built.
 var buildImage = sync.OnceValues(func() (string, error) {
-	builder, err := importBuilder()
-	if err != nil {
-		return "", err
+	repository := uniqueName()
+	afterAll = func() error {
+		_, err := output("sh", "-c", `docker images --format '{{.Repository}}:{{.Tag}}' "$0" | xargs -r docker rmi`,
+			repository)
+		return err
 	}
-	// Each stage gets a name, which keeps it in the classic builder's cache.
-	var tag string
-	for _, stage := range []string{"dependencies", "build", "server"} {
-		tag = cacheRepository + ":" + stage
-		_, err := output("docker", "build", "--force-rm", "--network", "none", "--target", stage, "--tag", tag,
-			"--label", cacheRepository, "--build-arg", "BUILDER="+builder, "--build-arg", "VERSION="+imageVersion, ".")
-		if err != nil {
-			return "", err
-		}
+	if full {
+		return repository + ":server", buildDockerfile(repository)
 	}
-	dropStaleImages(builder)
-	return tag, nil
+	return repository + ":server", buildLastStage(repository + ":server")
 })
 
-// dropStaleImages removes what earlier sources and toolchains left. It spares what another run may still be using.
-func dropStaleImages(builder string) {
-	builders, _ := output("docker", "images", "--format", "{{.Repository}}:{{.Tag}} {{.CreatedAt}}",
-		cacheRepository+":go-*")
-	for line := range strings.SplitSeq(builders, "\n") {
-		old, date, _ := strings.Cut(line, " ")
-		created, err := time.Parse("2006-01-02 15:04:05 -0700 MST", date)
-		if old != builder && err == nil && time.Since(created) > time.Hour {
-			_, _ = output("docker", "rmi", old)
+func buildDockerfile(repository string) error {
+	builder := repository + ":go"
+	if err := importBuilder(builder); err != nil {
+		return err
+	}
+	// Each stage gets a name, by which it can be removed.
+	for _, stage := range []string{"build", "server"} {
+		_, err := output("docker", "build", "--force-rm", "--network", "none", "--target", stage,
+			"--tag", repository+":"+stage, "--build-arg", "BUILDER="+builder, "--build-arg", "VERSION="+builtVersion, ".")
+		if err != nil {
+			return err
 		}
 	}
-	_, _ = output("docker", "image", "prune", "--force", "--filter", "label="+cacheRepository, "--filter", "until=10m")
+	return nil
+}
+
+func buildLastStage(tag string) error {
+	dockerfile, err := os.ReadFile(filepath.Join(moduleRoot, "Dockerfile"))
+	if err != nil {
+		return err
+	}
+	stage := string(dockerfile[bytes.LastIndex(dockerfile, []byte("\nFROM ")):])
+	stage = strings.ReplaceAll(stage, "--from=build ", "") + "COPY libraries /\n"
+	const script = `set -e; dir=$(mktemp -d); trap 'rm -r "$dir"' EXIT; cd "$dir"; umask 022
+		printf %s "$0" >Dockerfile; tag=$1; mkdir out empty libraries; install "$2" "$3" out; shift 3
+		for library; do install -D "$library" "libraries$library"; done
+		docker build --force-rm --tag "$tag" .`
+	_, err = output(append([]string{"sh", "-c", script, stage, tag, hshaserver, hshactl}, librariesOf(hshaserver)...)...)
+	return err
 }
 
 // importBuilder stands in for the golang image: this toolchain, with the downloaded modules as its proxy.
-func importBuilder() (string, error) {
-	environment, err := output("go", "env", "GOROOT", "GOMODCACHE", "GOVERSION")
+func importBuilder(tag string) error {
+	environment, err := output("go", "env", "GOROOT", "GOMODCACHE")
 	if err != nil {
-		return "", err
+		return err
 	}
 	modules, err := output("go", "mod", "download", "-json")
 	if err != nil {
-		return "", err
+		return err
 	}
 	values := strings.Split(environment, "\n")
 	root, cache := values[0], values[1]
@@ -124,15 +129,11 @@ func importBuilder() (string, error) {
 	for decoder := json.NewDecoder(strings.NewReader(modules)); decoder.More(); {
 		var module struct{ Info, GoMod, Zip string }
 		if err := decoder.Decode(&module); err != nil {
-			return "", err
+			return err
 		}
 		files = append(files, module.Info, module.GoMod, module.Zip)
 	}
-	tag := fmt.Sprintf("%s:go-%.6x", cacheRepository, sha256.Sum256(fmt.Append(nil, environment, files)))
-	if _, err := output("docker", "image", "inspect", tag); err == nil {
-		return tag, nil
-	}
-	return tag, importImage(tag, files, "LABEL "+cacheRepository+`=""`,
+	return importImage(tag, files,
 		fmt.Sprintf("ENV PATH=%q GOPATH=/go GOPROXY=%q", root+"/bin", "file://"+cache+"/cache/download"))
 }
 
@@ -160,6 +161,14 @@ func importImage(tag string, files []string, instructions ...string) error {
 
 var libraryPath = regexp.MustCompile(`(/\S+) \(0x`)
 
+func librariesOf(programs ...string) (paths []string) {
+	listing, _ := exec.Command("ldd", programs...).Output() // it fails on a static program
+	for _, match := range libraryPath.FindAllSubmatch(listing, -1) {
+		paths = append(paths, string(match[1]))
+	}
+	return paths
+}
+
 // importPrograms makes an image, which lasts for the test, of programs or plug-ins and the libraries that they load.
 // Each is a name to find on the PATH, or a pattern of absolute paths.
 func importPrograms(t *testing.T, programs []string, instructions ...string) string {
@@ -172,14 +181,11 @@ func importPrograms(t *testing.T, programs []string, instructions ...string) str
 			found = []string{path}
 		}
 		if len(found) == 0 {
-			skipUnlessRequired(t, fmt.Errorf("%s is not installed", program))
+			lack(t, program+" is not installed")
 		}
 		files = append(files, found...)
 	}
-	libraries := runProgram(t, append([]string{"ldd"}, files...)...).stdout // it fails on a static program
-	for _, match := range libraryPath.FindAllStringSubmatch(libraries, -1) {
-		files = append(files, match[1])
-	}
+	files = append(files, librariesOf(files...)...)
 	slices.Sort(files)
 	tag := uniqueName()
 	instructions = append(instructions, fmt.Sprintf("ENV PATH=%q", os.Getenv("PATH")))

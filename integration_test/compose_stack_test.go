@@ -41,8 +41,7 @@ networks:
 
 var buildVisitor = sync.OnceValues(func() (string, error) {
 	path := filepath.Join(filepath.Dir(hshaserver), "visitor")
-	_, err := output("env", "CGO_ENABLED=0", "go", "build", "-o", path, "./integration_test/visitor")
-	return path, errors.Join(err, os.Chmod(path, 0o755))
+	return path, errors.Join(build(filepath.Dir(path), "./integration_test/visitor"), os.Chmod(path, 0o755))
 })
 
 // A stack is the project's compose.yaml, run under a name of its own and removed when the test ends.
@@ -59,7 +58,7 @@ func uniqueName() string { return "hsha-test-" + strings.ToLower(rand.Text()[:10
 // newStack starts nothing yet. It changes or adds the services that are given, in YAML's flow style.
 func newStack(t *testing.T, services string) *stack {
 	t.Helper()
-	needDocker(t)
+	needEngine(t)
 	image, err := buildImage()
 	check(t, err)
 	visitor, err := buildVisitor()

@@ -24,7 +24,7 @@ func (s *stack) wantCleanLoad(flags string) {
 // runImage is docker run, apart from Compose.
 func runImage(t *testing.T, dockerFlags string, args ...string) container {
 	t.Helper()
-	needDocker(t)
+	needEngine(t)
 	image, err := buildImage()
 	check(t, err)
 	c := container{t, uniqueName()}
@@ -34,6 +34,7 @@ func runImage(t *testing.T, dockerFlags string, args ...string) container {
 }
 
 func TestComposeServesAClientInAnotherContainer(t *testing.T) {
+	t.Parallel()
 	s := newStack(t, "")
 	server := s.serve("server")
 	s.wantCalculation(serverAddress)
@@ -46,17 +47,19 @@ func TestComposeServesAClientInAnotherContainer(t *testing.T) {
 }
 
 func TestComposeImageServesAPublishedPortWithPlainDockerRun(t *testing.T) {
+	t.Parallel()
 	server := runImage(t, "--publish 127.0.0.1::8888", "-workers", "16")
 	server.awaitLog(readyLog, 1)
 	address, _ := strings.CutPrefix(server.docker("port"), "8888/tcp -> ")
 	check(t, calculateOnce(address, 41))
-	if got := server.exec("hshaserver", "-version"); !strings.Contains(got, imageVersion) {
-		t.Errorf("the version is %q, want %s", got, imageVersion)
+	if got := server.exec("hshaserver", "-version"); !strings.Contains(got, builtVersion) {
+		t.Errorf("the version is %q, want %s", got, builtVersion)
 	}
 	server.stop()
 }
 
 func TestComposeStopUnderLoadAnswersAllThatWasRead(t *testing.T) {
+	needDocker(t)
 	s := newStack(t, `server: {command: [-workers, "16", -grace, 14s]}`)
 	server := s.serve("server")
 	// These clients have megabytes of replies waiting in the server, and begin to read only once it is stopping.
@@ -76,6 +79,7 @@ func TestComposeStopUnderLoadAnswersAllThatWasRead(t *testing.T) {
 }
 
 func TestComposeReapsAClientThatIsCutOffTheNetwork(t *testing.T) {
+	needDocker(t)
 	s := newStack(t, `server: {command: [-idle-timeout, 3s, -write-timeout, 2s]}`)
 	server := s.serve("server")
 	kept := s.startLoad(serverAddress, "-conns 2 -rate 200", server)
@@ -93,6 +97,7 @@ func TestComposeReapsAClientThatIsCutOffTheNetwork(t *testing.T) {
 }
 
 func TestComposeSurvivesAFloodIn64MiB(t *testing.T) {
+	needDocker(t)
 	const limit = 64 << 20
 	s := newStack(t, `server: {mem_limit: 64m, memswap_limit: 64m}`)
 	server := s.serve("server")
@@ -114,6 +119,7 @@ func TestComposeSurvivesAFloodIn64MiB(t *testing.T) {
 }
 
 func TestComposeServesWithinAQuotaOfOneCPU(t *testing.T) {
+	needDocker(t)
 	s := newStack(t, `server: {cpus: 1}`)
 	server := s.serve("server")
 	if got := server.inspect("{{.HostConfig.NanoCpus}}"); got != "1000000000" {
@@ -129,6 +135,7 @@ func TestComposeServesWithinAQuotaOfOneCPU(t *testing.T) {
 }
 
 func TestComposeNeedsNoWritableRootAndNoCapability(t *testing.T) {
+	needDocker(t)
 	s := newStack(t, `server: {command: [-processes, "2", -reactors, "2"]}`)
 	server := s.serve("server")
 	const template = "{{.Config.User}} {{.HostConfig.ReadonlyRootfs}} {{.HostConfig.CapDrop}} {{.HostConfig.CapAdd}}"
@@ -145,6 +152,7 @@ func TestComposeNeedsNoWritableRootAndNoCapability(t *testing.T) {
 }
 
 func TestComposeUpgradesAsPID1UnderLoad(t *testing.T) {
+	needDocker(t)
 	s := newStack(t, "")
 	server := s.serve("server")
 	client := s.startLoad(serverAddress, "-reconnect -conns 8 -rate 2000", server)
@@ -162,6 +170,7 @@ func TestComposeUpgradesAsPID1UnderLoad(t *testing.T) {
 }
 
 func TestComposeUringWorksOrSaysThatItIsForbidden(t *testing.T) {
+	needDocker(t)
 	const (
 		allow  = `{"defaultAction": "SCMP_ACT_ALLOW"}`
 		forbid = `{"defaultAction": "SCMP_ACT_ALLOW",

@@ -99,7 +99,7 @@ func TestDefaultAddressIsLocalWithAHintAndABarePortIsNot(t *testing.T) {
 	needProgram(t, "ip")
 	wrapper := []string{"unshare", "--net", "--map-root-user", "sh", "-c", `ip link set lo up && exec "$0" "$@"`}
 	if got := runProgram(t, append(wrapper, "true")...); got.code != 0 {
-		t.Skipf("cannot make a network namespace: %s", got.stderr)
+		skip(t, "cannot make a network namespace: "+strings.TrimSpace(got.stderr))
 	}
 	line := launch{wrapper: wrapper, ownAddress: true}.start(t).awaitLog("listening", 1)
 	if line.Addr != "127.0.0.1:8888" || !strings.Contains(line.Hint, "-listen :8888") {

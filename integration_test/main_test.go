@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,8 +18,19 @@ import (
 // moduleRoot is where the tests find the sources and the docs.
 const moduleRoot = ".."
 
-// The paths of the binaries that TestMain builds. They are static, so a container or chroot can run them.
+// The paths of the binaries that TestMain builds.
 var hshaserver, hshactl string
+
+const builtVersion = "v0.0.0-test"
+
+// full says that the slow tests run too, and that a missing program is a failure. .ci/run sets it.
+var full = os.Getenv("HSHA_TEST_FULL") != ""
+
+// static says that the binaries need no library. Where cgo is on, that takes compiling most packages a second time.
+var static bool
+
+// afterAll removes what several tests have shared.
+var afterAll = func() error { return nil }
 
 // helperVariable makes the test binary act as one of the helpers instead of running tests.
 const helperVariable = "INTEGRATION_HELPER"
@@ -40,23 +52,71 @@ func TestMain(m *testing.M) {
 }
 
 func buildAndRun(m *testing.M) error {
+	// The parallel tests mostly wait, so more can run than there are cores. The command line still wins.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		return err
+	}
+	flag.Parse()
+	static = full || flag.Lookup("test.bench").Value.String() != ""
 	dir, err := os.MkdirTemp("", "hsha-bin")
 	if err != nil {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
-	build := exec.Command("go", "build", "-o", dir, "./cmd/hshaserver", "./cmd/hshactl")
-	build.Dir, build.Env = moduleRoot, append(os.Environ(), "CGO_ENABLED=0")
-	if output, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("go build: %w\n%s", err, output)
-	}
-	hshaserver, hshactl = filepath.Join(dir, "hshaserver"), filepath.Join(dir, "hshactl")
-	// The parallel tests mostly wait, so more can run than there are cores. The command line, read later, still wins.
-	if err := flag.Set("test.parallel", "8"); err != nil {
+	if err := build(dir, "./cmd/hshaserver", "./cmd/hshactl"); err != nil {
 		return err
 	}
+	hshaserver, hshactl = filepath.Join(dir, "hshaserver"), filepath.Join(dir, "hshactl")
 	m.Run() // its result becomes the exit status when TestMain returns
+	reportSkips()
+	return afterAll()
+}
+
+func build(dir string, packages ...string) error {
+	const stamp = "-ldflags=-s -X github.com/hsha-go/hsha/cmd/internal/version.stamped=" + builtVersion
+	cmd := exec.Command("go", append([]string{"build", stamp, "-o", dir}, packages...)...)
+	if cmd.Dir = moduleRoot; static {
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	}
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("go build: %w\n%s", err, output)
+	}
 	return nil
+}
+
+var skips = struct {
+	sync.Mutex
+	byReason map[string]int
+}{byReason: map[string]int{}}
+
+// skip ends a test that cannot run here, and notes why.
+func skip(t testing.TB, reason string) {
+	t.Helper()
+	skips.Lock()
+	defer skips.Unlock()
+	skips.byReason[reason]++
+	t.Skip(reason)
+}
+
+// lack is skip for want of something that .ci/run provides.
+func lack(t testing.TB, what string) {
+	t.Helper()
+	if full {
+		t.Fatal("HSHA_TEST_FULL is set, but", what)
+	}
+	skip(t, what)
+}
+
+// reportSkips prefers the terminal, since go test ./... shows nothing that a passing package prints.
+func reportSkips() {
+	out := os.Stdout
+	if terminal, err := os.OpenFile("/dev/tty", os.O_WRONLY, 0); err == nil {
+		defer func() { _ = terminal.Close() }()
+		out = terminal
+	}
+	for _, reason := range slices.Sorted(maps.Keys(skips.byReason)) {
+		fmt.Fprintf(out, "integration_test skipped %d: %s\n", skips.byReason[reason], reason)
+	}
 }
 
 // cleanEnvironment keeps the developer's own settings away from the programs.

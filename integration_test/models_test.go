@@ -45,6 +45,6 @@ func needUring(t *testing.T) {
 	t.Helper()
 	// With no arguments the call can only fail, and its error tells whether it is allowed.
 	if _, _, errno := unix.Syscall(unix.SYS_IO_URING_SETUP, 0, 0, 0); errno == unix.EPERM || errno == unix.ENOSYS {
-		t.Skipf("io_uring is not available: %v", errno)
+		skip(t, "io_uring is not available: "+errno.Error())
 	}
 }

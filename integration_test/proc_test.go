@@ -98,7 +98,7 @@ func (l launch) startAsInit(t *testing.T) (s *server, init int) {
 		l.wrapper = append(l.wrapper, "--map-root-user")
 	}
 	if output, err := exec.Command(l.wrapper[0], append(l.wrapper[1:], "true")...).CombinedOutput(); err != nil {
-		t.Skipf("cannot make a PID namespace: %s", output)
+		skip(t, "cannot make a PID namespace: "+strings.TrimSpace(string(output)))
 	}
 	l.wrapper = append(l.wrapper, "sh", "-c", `sleep 600 & exec "$0" "$@"`)
 	s = l.start(t)

@@ -116,6 +116,7 @@ func TestAPausedProcessBlamesNoPeer(t *testing.T) {
 
 // A container's kernel queues end with it, so a reply that is left to them is lost.
 func TestComposeStopWaitsForASlowDownload(t *testing.T) {
+	needDocker(t)
 	const size, chunk, pace = 1_500_000, 20_000, 50 * time.Millisecond
 	server := runImage(t, "", "echo", "-max-pending", "4MiB")
 	server.awaitLog(readyLog, 1)

@@ -25,6 +25,7 @@ func startRelay(t *testing.T, target, settings string, args ...string) *server {
 }
 
 func TestSyslogForwardsEveryFieldToRsyslog(t *testing.T) {
+	t.Parallel()
 	const fields = "%pri%|%timereported:::date-unixtimestamp%.%timereported:::date-subseconds%|%hostname%|%app-name%|" +
 		`%procid%|%msgid%|%structured-data%|%msg%\n`
 	const sent = `<165>1 2026-10-11T22:14:15.000003-05:00 a.example shop/cart 8710 ID47 [x@1 a="b \] c"] paid: [in full]
@@ -74,6 +75,7 @@ func TestSyslogForwardsEveryFieldToRsyslog(t *testing.T) {
 }
 
 func TestSyslogForwardsOverTLSOnlyToAServerThatItTrusts(t *testing.T) {
+	t.Parallel()
 	ca, db := certstest.NewAuthority(t, "ca"), filepath.Join(t.TempDir(), "logs.db")
 	next := startSyslog(t, append(tlsFlags(ca.Issue(t, "logs")), "-tls-client-ca", ca.CertFile, "-db", db)...)
 	id := ca.Issue(t, "relay")
@@ -96,6 +98,7 @@ func TestSyslogForwardsOverTLSOnlyToAServerThatItTrusts(t *testing.T) {
 }
 
 func TestSyslogForwardsByRELPWhatAKilledServerHadNotAcknowledged(t *testing.T) {
+	t.Parallel()
 	db := filepath.Join(t.TempDir(), "logs.db")
 	next := startSyslog(t, "-db", db)
 	target := "relp:" + next.listening("relp")
@@ -114,6 +117,7 @@ func TestSyslogForwardsByRELPWhatAKilledServerHadNotAcknowledged(t *testing.T) {
 }
 
 func TestSyslogForwardsByTCPAcrossARestartOfTheNextServer(t *testing.T) {
+	t.Parallel()
 	db := filepath.Join(t.TempDir(), "logs.db")
 	next := startSyslog(t, "-db", db)
 	relay := startRelay(t, "tcp:"+next.addr, "")

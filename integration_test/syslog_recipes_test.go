@@ -62,6 +62,7 @@ func TestSyslogRecipesKeepEveryField(t *testing.T) {
 }
 
 func TestSyslogRecipesLoseNothingOverARestart(t *testing.T) {
+	t.Parallel()
 	for module, kind := range rsyslogRecipes {
 		t.Run(module, func(t *testing.T) {
 			t.Parallel()
@@ -108,7 +109,7 @@ func TestSyslogUnitBindsPort514AndReloads(t *testing.T) {
 		needProgram(t, program)
 	}
 	if got := runProgram(t, "unshare", "--net", "true"); got.code != 0 {
-		t.Skipf("cannot make a network namespace: %s", got.stderr)
+		skip(t, "cannot make a network namespace: "+strings.TrimSpace(got.stderr))
 	}
 	unit, err := os.ReadFile(filepath.Join(moduleRoot, "deploy/systemd/hshaserver-syslog.service"))
 	check(t, err)

@@ -24,6 +24,7 @@ func portOf(t *testing.T, address string) string {
 }
 
 func TestSyslogFromLogger(t *testing.T) {
+	t.Parallel()
 	needProgram(t, "logger")
 	db := filepath.Join(t.TempDir(), "logs.db")
 	s := startSyslog(t, "-db", db)
@@ -66,7 +67,7 @@ func newRsyslog(t *testing.T, rules string) *rsyslog {
 	t.Helper()
 	needProgram(t, "rsyslogd")
 	if modules, _ := filepath.Glob("/usr/lib/*/rsyslog/omrelp.so"); len(modules) == 0 {
-		t.Skip("rsyslog-relp is not installed")
+		lack(t, "rsyslog-relp is not installed")
 	}
 	dir, err := os.MkdirTemp("", "rsyslog") // the test's own folder is too long for a socket
 	check(t, err)
@@ -110,6 +111,7 @@ func sendNumbered(t *testing.T, address string, from, to int) {
 }
 
 func TestSyslogFromRsyslog(t *testing.T) {
+	t.Parallel()
 	const modern = ` template="RSYSLOG_SyslogProtocol23Format"`
 	const wide = ` template="RSYSLOG_ForwardFormat" windowSize="4096"`
 	for name, c := range map[string]struct {
@@ -137,6 +139,7 @@ func TestSyslogFromRsyslog(t *testing.T) {
 }
 
 func TestSyslogGetsFromRsyslogWhatItHadNotAcknowledgedWhenKilled(t *testing.T) {
+	t.Parallel()
 	db := filepath.Join(t.TempDir(), "logs.db")
 	s := startSyslog(t, "-db", db)
 	relp := s.listening("relp")

@@ -227,6 +227,7 @@ func TestSyslogRefusesSettingsThatCannotWork(t *testing.T) {
 }
 
 func TestSyslogServersSharePostgreSQLAndAFollowerSeesBoth(t *testing.T) {
+	t.Parallel()
 	url := syslogtest.NewPostgres(t).URL
 	one, two := startSyslog(t, "-db", url), startSyslog(t, "-db", url)
 	exchange(t, one.addr, "<13>a: before\n")

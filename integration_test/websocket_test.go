@@ -154,6 +154,7 @@ func calculateByMessage(conn net.Conn, n int) error {
 }
 
 func TestASilentWebSocketIsPingedAndThenDropped(t *testing.T) {
+	t.Parallel()
 	s := startServer(t, "echo", "-listen", anyWebSocket, "-ws-heartbeat", "900ms")
 	conn := dial(t, s.listening("ws"))
 	send(t, conn, webSocketHandshake)

@@ -51,6 +51,7 @@ func TestReleaseArchives(t *testing.T) {
 		run(t, dist, "tar", "-xzf", name+".tar.gz")
 		dir := filepath.Join(dist, name)
 		run(t, dir, "ls", "docs/deploy.md", "deploy/systemd/hshaserver.service")
+		wantNoDeadLinks(t, dir)
 		for _, program := range []string{"hshaserver", "hshactl"} {
 			wantStaticBinary(t, filepath.Join(dir, program), machine, version)
 		}
@@ -86,8 +87,8 @@ func TestLibraryImportedFromAnotherModule(t *testing.T) {
 // clone commits the working tree as it is to a new repository, and clones that by its URL.
 func clone(t *testing.T) (dir string) {
 	t.Helper()
-	if _, err := exec.LookPath("git"); err != nil {
-		t.Skip("git is not installed")
+	if os.Getenv("HSHA_TEST_FULL") == "" {
+		t.Skip("this compiles everything again; set HSHA_TEST_FULL=1, as .ci/run does")
 	}
 	tree, err := filepath.Abs("../..")
 	check(t, err)

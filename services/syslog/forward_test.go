@@ -29,6 +29,7 @@ func startRelay(t *testing.T, routes string, settings ...func(*hsha.Server)) *lo
 }
 
 func TestForwardingKeepsEveryByteOfAText(t *testing.T) {
+	t.Parallel()
 	texts := []string{"a\nb", "c\n", "d\r\n", "e\r", "nul\x00", "\xff\x00\x1b[2J", " padded ", "", "- [a] 12 <13>"}
 	for _, scheme := range []string{"relp", "tcp"} {
 		next, far := startWithFile(t, t.TempDir())
@@ -95,6 +96,7 @@ func (s *scriptedServer) expect(endings ...string) {
 }
 
 func TestForwardingByRELPRepeatsOnlyWhatWasNotAcceptedAndAcknowledgesAfterwards(t *testing.T) {
+	t.Parallel()
 	next, opened := newScriptedServer(t), make(chan struct{})
 	go func() {
 		defer close(opened)

@@ -24,7 +24,10 @@ import (
 	"github.com/hsha-go/hsha/services/syslog/syslogtest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	syslogtest.Overlap()
+	goleak.VerifyTestMain(m)
+}
 
 var check, numbered, eventually = syslogtest.Check, syslogtest.Numbered, syslogtest.Eventually
 

@@ -122,6 +122,7 @@ type outage struct {
 }
 
 func TestAFailedSinkIsReportedAndRetriedAndAcknowledgesNothing(t *testing.T) {
+	t.Parallel()
 	for name, prepare := range map[string]func(*testing.T) outage{
 		"a file on a full disk": func(t *testing.T) outage {
 			disk := syslogtest.NewDisk(t)

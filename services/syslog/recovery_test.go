@@ -51,6 +51,7 @@ func TestAWindowThatIsResentToAFailedSinkIsStoredOnce(t *testing.T) {
 }
 
 func TestAFullDiskOfExpiredRecordsMendsItself(t *testing.T) {
+	t.Parallel()
 	for _, origin := range []string{"new", "version 1"} {
 		t.Run(origin, func(t *testing.T) {
 			disk := syslogtest.NewDisk(t)
@@ -81,6 +82,7 @@ func TestAFullDiskOfExpiredRecordsMendsItself(t *testing.T) {
 }
 
 func TestADiskThatFillsUnderARunningServerIsFreedAsRecordsExpire(t *testing.T) {
+	t.Parallel()
 	disk := syslogtest.NewDisk(t)
 	s := start(t, syslog.Config{Database: filepath.Join(disk.Dir, "logs.db"), Retain: time.Second})
 	client, records := s.dialRELP(), numbered(strings.Repeat("x", 1000), 0, 500)
@@ -93,6 +95,7 @@ func TestADiskThatFillsUnderARunningServerIsFreedAsRecordsExpire(t *testing.T) {
 }
 
 func TestPostgreSQLTroubleEndsByItself(t *testing.T) {
+	t.Parallel()
 	pg := syslogtest.NewPostgres(t)
 	run := func(name string, test func(t *testing.T)) {
 		t.Run(name, func(t *testing.T) {

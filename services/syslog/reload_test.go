@@ -50,6 +50,7 @@ func TestMendingASinkInTheRoutesRescuesItsRecords(t *testing.T) {
 }
 
 func TestReplacingAHungSinkRescuesItsRecords(t *testing.T) {
+	t.Parallel()
 	syslogtest.NeedUnix(t)
 	dir := t.TempDir()
 	s := start(t, syslog.Config{Routes: writeRoutes(t, dir, "[sink.a]\ncommand = ['sleep', '600']\n[[route]]\nto='a'")})

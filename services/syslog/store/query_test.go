@@ -16,6 +16,7 @@ import (
 )
 
 func TestSearches(t *testing.T) {
+	t.Parallel()
 	t.Run("sqlite", func(t *testing.T) {
 		file, err := os.ReadFile("testdata/version1.db")
 		check(t, err)

@@ -56,6 +56,7 @@ func insertEventually(t *testing.T, s *Store, message string) {
 }
 
 func TestAFollowerOutlastsARestartOfPostgreSQL(t *testing.T) {
+	t.Parallel()
 	pg := syslogtest.NewPostgres(t)
 	s := mustOpen(t, pg.URL)
 	next, outages := follow(t, pg.URL)
@@ -82,6 +83,7 @@ func TestAFollowerGoesOnInTheNextSQLiteFile(t *testing.T) {
 }
 
 func TestAnIdleDatabaseIsWholeInItsMainFile(t *testing.T) {
+	t.Parallel()
 	path, records := filepath.Join(t.TempDir(), "logs.db"), parseAll(noon, samples...)
 	check(t, mustOpen(t, path).Insert(t.Context(), records))
 	syslogtest.Eventually(t, "a copy has the records", func() bool {
@@ -115,6 +117,7 @@ func TestABackEndThatFreezesInItsTurnIsPassedBy(t *testing.T) {
 }
 
 func TestAnUnansweredCommitIsLookedUp(t *testing.T) {
+	t.Parallel()
 	pg := syslogtest.NewPostgres(t)
 	s := mustOpen(t, pg.URL)
 	// The trigger runs during the commit. It ignores a cancellation, and waits for the test's verdict.
@@ -156,6 +159,7 @@ func TestAnUnansweredCommitIsLookedUp(t *testing.T) {
 }
 
 func TestPostgreSQLKeepsTheNewestRecordsThatFitWhoeverStoredThem(t *testing.T) {
+	t.Parallel()
 	const limit, rounds, batch = 2 << 20, 6, 5000
 	url := syslogtest.NewPostgres(t).URL
 	servers := []*Store{mustOpen(t, url), mustOpen(t, url)}

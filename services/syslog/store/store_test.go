@@ -18,7 +18,10 @@ import (
 	"github.com/hsha-go/hsha/services/syslog/syslogtest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	syslogtest.Overlap()
+	goleak.VerifyTestMain(m)
+}
 
 var noon = time.Date(2026, 10, 12, 12, 0, 0, 0, time.UTC)
 
@@ -71,6 +74,7 @@ func expect(t *testing.T, cursor *Cursor, want ...record.Record) {
 }
 
 func TestBothDatabases(t *testing.T) {
+	t.Parallel()
 	for name, places := range map[string]func(*testing.T) func(*testing.T) string{
 		"sqlite": func(*testing.T) func(*testing.T) string {
 			name := "odd ?#% name.db"

@@ -4,6 +4,7 @@ package syslogtest
 
 import (
 	"errors"
+	"flag"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -99,3 +100,7 @@ func Numbered(prefix string, from, to int) (texts []string) {
 	}
 	return texts
 }
+
+// Overlap lets more parallel tests run than there are cores, since they mostly wait. TestMain calls it, and the
+// command line still wins.
+func Overlap() { _ = flag.Set("test.parallel", "8") }
