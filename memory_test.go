@@ -149,6 +149,7 @@ func startWithSmallBudget(f *fixture) {
 }
 
 func TestHoardersOfTheBudgetStopNobody(t *testing.T) {
+	t.Parallel()
 	large := strings.Repeat("y", smallBudget/8)
 	for name, hoard := range map[string]func(*client){
 		"partial frames": func(c *client) { c.sendInBackground(strings.Repeat("x", 150000), 1, nil) },
