@@ -244,6 +244,9 @@ func TestDatagramsAreAnsweredInOrderFromTheAddressAsked(t *testing.T) {
 
 func TestDatagramsPastTheLimitAreCounted(t *testing.T) {
 	f := newFixture(t, model{})
+	if f.model.onNet() {
+		t.Skip("package net cannot ask how many datagrams the kernel has dropped")
+	}
 	f.Limits.MaxPending = 1 << 10
 	socket, err := net.ListenPacket("udp", "127.0.0.1:0")
 	check(t, err)

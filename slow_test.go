@@ -3,6 +3,8 @@ package hsha_test
 import (
 	"bufio"
 	"context"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -63,11 +65,15 @@ func TestSlowDeferredRepliesDoNotWidenTheWindowWithoutBound(t *testing.T) {
 }
 
 func TestSlowPeersFinishAndStalledOnesStopNobody(t *testing.T) {
-	var secure sync.Mutex // under the race detector, the handshakes of several models would take all cores for 10 s
+	// Under the race detector, the handshakes of several models would take all cores for 10 s.
+	secure := make(chan bool, 2)
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		secure <- true
+	}
 	onEveryModel(t, func(t *testing.T, f *fixture) {
 		if f.model.tls {
-			secure.Lock()
-			defer secure.Unlock()
+			secure <- true
+			defer func() { <-secure }()
 		}
 		var rows sync.WaitGroup
 		defer rows.Wait()

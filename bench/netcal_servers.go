@@ -49,6 +49,7 @@ func netcalServers() []harness.Server {
 		ours("hsha-poll", "-workers 16 -poller poll"),
 		ours("hsha-select", "-workers 16 -poller select"),
 		ours("hsha-uring", "-workers 16 -poller uring"),
+		ours("hsha-net", "-workers 16 -poller net"),
 		ours("hsha-uring-inline", "-inline -poller uring"),
 		shipped("hshaserver", "", false),
 		shipped("hshaserver-admin", "", true),

@@ -14,7 +14,7 @@ const (
 	peers  = " net net-pond gnet-pool netpoll "
 	tuned  = " gnet-pool-tuned netpoll-tuned "
 	inline = " gnet-inline nbio-inline floor "
-	models = " hsha-inline hsha-poll hsha-select hsha-uring hsha-uring-inline hsha-reactors2 "
+	models = " hsha-inline hsha-poll hsha-select hsha-uring hsha-uring-inline hsha-net hsha-reactors2 "
 	// queueWait is the limit with which hsha-shed meets an overload.
 	queueWait = 20 * time.Millisecond
 )

@@ -66,6 +66,9 @@ func TestAPingThatWaitsBehindASlowHandlerIsNotThePeersFault(t *testing.T) {
 }
 
 func TestAnIdleConnectionHasNoGoroutine(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("the portable driver reads each connection on a goroutine")
+	}
 	const conns = 300
 	f := newFixture(t, model{})
 	f.options.Heartbeat = time.Hour

@@ -69,13 +69,13 @@ type netListener struct {
 	sharer   sharing.Sharer // or nil
 	options  ListenOptions
 
-	ahead    atomic.Int64  // connections that the door has yet to take
-	taken    chan struct{} // says that it took one
-	closing  chan struct{}
-	ctx      context.Context // ends once the original is closed
-	cancel   context.CancelFunc
-	accepted atomic.Int64
-	ended    chan struct{}
+	ahead   atomic.Int64  // connections that the door has yet to take
+	taken   chan struct{} // says that it took one
+	closing chan struct{}
+	ctx     context.Context // ends once the original is closed
+	cancel  context.CancelFunc
+	lull    lull
+	ended   chan struct{}
 }
 
 func (d *portable) Listen(original net.Listener, door Door, options ListenOptions) (Listener, error) {
@@ -84,6 +84,9 @@ func (d *portable) Listen(original net.Listener, door Door, options ListenOption
 		taken: make(chan struct{}, 1), closing: make(chan struct{}), ended: make(chan struct{}),
 	}
 	l.sharer, _ = original.(sharing.Sharer)
+	if timed, ok := original.(interface{ SetDeadline(time.Time) error }); ok {
+		l.lull.setDeadline = timed.SetDeadline
+	}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	l.init(d.loop, door, l.noteTaken)
 	go l.accept()
@@ -102,6 +105,9 @@ func (l *netListener) accept() {
 	defer close(l.ended)
 	for {
 		conn, err := l.original.Accept()
+		if l.lull.note(err) {
+			continue
+		}
 		if err == nil {
 			l.hand(conn)
 			continue
@@ -118,7 +124,6 @@ func (l *netListener) accept() {
 
 // hand returns when the next connection may be accepted.
 func (l *netListener) hand(conn net.Conn) {
-	l.accepted.Add(1)
 	known := make(chan struct{})
 	go func() {
 		spare := context.AfterFunc(l.ctx, func() { _ = conn.Close() })
@@ -171,25 +176,12 @@ func (l *netListener) arrive(a arrival) {
 // Close first takes in what the kernel has queued, unless other processes will.
 func (l *netListener) Close() error {
 	if close(l.closing); l.sharer == nil {
-		awaitLull(&l.accepted, mostAcceptedAtStop)
+		l.lull.await(mostAcceptedAtStop)
 	}
 	l.cancel()
 	err := l.original.Close()
 	<-l.ended
 	return err
-}
-
-// awaitLull returns once a counter stands still, has grown by most, or has been chased for long enough. It looks
-// several times, since one late wake-up says nothing about whether the goroutine that counts has had its turn.
-func awaitLull(counter *atomic.Int64, most int64) {
-	const look, quietLooks, mostLooks = 4 * time.Millisecond, 4, 64
-	first := counter.Load()
-	for looks, quiet, last := 0, 0, first; looks < mostLooks && quiet < quietLooks && last-first < most; looks++ {
-		time.Sleep(look)
-		if quiet++; counter.Load() != last {
-			quiet, last = 0, counter.Load()
-		}
-	}
 }
 
 // Stop serves all that was accepted, even past the limit: no other process can take those any more.

@@ -4,11 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"math"
 	"net"
 	"net/netip"
 	"os"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hsha-go/hsha/io/reactor"
@@ -46,7 +46,7 @@ type netPackets struct {
 	driver *packets[netRoute]
 	conn   net.PacketConn
 	batch  []netPacket // the reactor's
-	heard  atomic.Int64
+	lull   lull
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -63,7 +63,7 @@ func (n *Net) ListenPackets(loop *reactor.Loop, original net.PacketConn, door Pa
 	if network != "udp" && network != "unixgram" {
 		return nil, errors.New("packet connection on " + network + ": only udp and unixgram are served")
 	}
-	s := &netPackets{conn: original, inLimit: packetQueue}
+	s := &netPackets{conn: original, inLimit: packetQueue, lull: lull{setDeadline: original.SetReadDeadline}}
 	s.changed.L, s.driver = &s.mu, newPackets(loop, s, door)
 	s.driver.sendersWait = network == "unixgram"
 	n.running.Go(s.receive)
@@ -78,7 +78,9 @@ func (s *netPackets) receive() {
 	into, readable := make([]byte, readBufferSize+1), s.driver.readable
 	for {
 		n, from, err := s.conn.ReadFrom(into)
-		s.heard.Add(1)
+		if s.lull.note(err) {
+			continue
+		}
 		s.mu.Lock()
 		for s.driver.sendersWait && s.in.bytes >= s.inLimit && !s.closed {
 			s.changed.Wait()
@@ -144,12 +146,13 @@ func (s *netPackets) sendAll(replies []netPacket) {
 	}
 }
 
+// Close makes room for what a unix socket has kept its senders waiting with.
 func (s *netPackets) Close() error {
 	s.mu.Lock()
 	s.inLimit *= 2
 	s.changed.Broadcast()
 	s.mu.Unlock()
-	awaitLull(&s.heard, mostSenders)
+	s.lull.await(math.MaxInt64)
 	return nil
 }
 
