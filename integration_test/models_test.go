@@ -12,7 +12,8 @@ import (
 
 // Lists of models, as flags.
 var (
-	pollers             = []string{"-poller epoll", "-poller poll", "-poller select", "-poller uring"}
+	kernelPollers       = []string{"-poller epoll", "-poller poll", "-poller select", "-poller uring"}
+	pollers             = append([]string{"-poller net"}, kernelPollers...)
 	oneOrMany           = []string{"-processes 1", "-processes 2"}
 	pollersAndProcesses = append([]string{"-processes 2"}, pollers...)
 	allModels           = slices.Concat(pollers, []string{
@@ -20,6 +21,7 @@ var (
 		"-inline",
 		"-inline -poller uring",
 		"-reactors 2",
+		"-inline -reactors 2 -poller net",
 		"-reactors 3 -balance hash -poller select",
 		"-processes 2",
 		"-processes 2 -inline -reactors 2 -poller poll",

@@ -41,7 +41,7 @@ func wantSpread(t *testing.T, counts map[int]int, children []int, total int) {
 }
 
 func TestConnectionsSpreadOverTheChildren(t *testing.T) {
-	for _, model := range slices.Concat(pollers, []string{"-reactors 2"}) { // alone, as the others would starve them
+	for _, model := range slices.Concat(kernelPollers, []string{"-reactors 2"}) { // alone, as the others would starve them
 		t.Run(model, func(t *testing.T) {
 			if strings.Contains(model, "uring") {
 				needUring(t)
@@ -70,7 +70,7 @@ func TestStoppedChildLeavesConnectionsToTheOthersAndThenDoesNotTakeThemAll(t *te
 }
 
 func TestChildrenDivideTheLimitAndAFullOneLeavesConnectionsToTheOthers(t *testing.T) {
-	onModels(t, pollers, "", func(t *testing.T, args []string) {
+	onModels(t, kernelPollers, "", func(t *testing.T, args []string) {
 		s, children := startMaster(t, "-processes 2 -max-conns 10 "+strings.Join(args, " "))
 		freeze(t, children[1])
 		openInTurn(t, s.addr, 5) // which fill the first
@@ -146,7 +146,7 @@ func TestRestartsBackOffAndRunTheMastersOwnBinary(t *testing.T) {
 }
 
 func TestChildrenOfAKilledMasterExitAndFreeThePort(t *testing.T) {
-	onModels(t, pollers, "-processes 3", func(t *testing.T, args []string) {
+	onModels(t, kernelPollers, "-processes 3", func(t *testing.T, args []string) {
 		s := startServer(t, args...)
 		openInTurn(t, s.addr, 3)
 		s.signal(syscall.SIGKILL)

@@ -46,7 +46,7 @@ func askPromptly(address string, n int, ask func(net.Conn, int) error) (err erro
 
 func TestAStopAnswersOrRefusesEachNewConnection(t *testing.T) {
 	const stops, clients, mostEach = 10, 8, 300
-	models := []string{"-poller epoll", "-poller uring", "-processes 2", "-processes 2 -poller uring"}
+	models := []string{"-poller epoll", "-poller uring", "-poller net", "-processes 2", "-processes 2 -poller uring"}
 	onModels(t, models, "", func(t *testing.T, args []string) {
 		for stop := range stops {
 			s := startServer(t, args...)

@@ -166,11 +166,13 @@ func (s *settings) named(flagName string) string {
 
 func (s *settings) checkSystem() error {
 	switch {
-	case s.linux:
-	case s.poller != hsha.Net:
+	case !s.linux && s.poller != hsha.Net:
 		return fmt.Errorf("%s %s needs Linux; this system has only net", s.named("poller"), s.poller)
-	case s.processes > 1:
+	case !s.linux && s.processes > 1:
 		return fmt.Errorf("%s needs Linux; -reactors uses several cores in one process", s.named("processes"))
+	case s.poller == hsha.Net && s.processes > 1:
+		return fmt.Errorf("%s cannot run with %s net: a process that is full would keep a client from the others",
+			s.named("processes"), s.named("poller"))
 	}
 	return nil
 }

@@ -122,6 +122,7 @@ func TestMistakeNamesItsFlag(t *testing.T) {
 		"-inline -workers 4":             "-workers",
 		"http -inline":                   "-inline: HTTP handlers block",
 		"chat -processes 2":              "-processes: members",
+		"-poller net -processes 2":       "-processes cannot run with -poller net",
 		"-root /srv":                     "-root is a flag of 'hshaserver http'",
 		"-max-memory 3MiB":               "-max-memory must be at least 4 times -max-frame",
 		"-max-memory 7MiB -processes 2":  "4.0 MiB for each of -processes 2",

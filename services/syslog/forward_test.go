@@ -165,7 +165,7 @@ func TestForwardingByTCPHoldsSendersForAReceiverThatPausesAndReportsWhatAStopLos
 
 func TestAUnixSenderOfDatagramsWaitsForAStalledSink(t *testing.T) {
 	syslogtest.NeedLinux(t)
-	for _, poller := range []hsha.Poller{hsha.Epoll, hsha.Poll} {
+	for _, poller := range []hsha.Poller{hsha.Epoll, hsha.Poll, hsha.Net} {
 		var screen sharedText
 		s := start(t, syslog.Config{Screen: &screen}, func(s *hsha.Server) { s.Limits.MaxPending, s.Poller = 4096, poller })
 		packets, err := net.ListenPacket("unixgram", filepath.Join(t.TempDir(), "s"))
