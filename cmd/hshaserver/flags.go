@@ -154,8 +154,8 @@ func (s *settings) defineLimits() {
 		limit(&l.MaxConnsPerIP, between(0, math.MaxInt32)))
 	s.define("max-frame", "1MiB", "refuse a request whose payload is larger than this `size`",
 		limit(&l.MaxFrame, parseSize))
-	s.define("max-pending", "1MiB", "pause reading a connection that holds this `size` of requests and replies",
-		limit(&l.MaxPending, parseSize))
+	s.define("max-pending", "1MiB; 8MiB for syslog's datagrams",
+		"pause reading a connection that holds this `size` of requests and replies", limit(&l.MaxPending, parseSize))
 	s.define("max-memory", "256MiB, or a quarter of the cgroup's limit if less",
 		"the `size` of all that peers make it hold; at least 4 times -max-frame", limit(&l.MaxMemory, parseSize))
 	s.define("max-queue-wait", "", `answer "busy" to a request that waited this `+"`duration`"+" for a worker",
