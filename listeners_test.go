@@ -68,6 +68,15 @@ func TestATLSListenerIsServedAndASilentPeerHoldsUpNobody(t *testing.T) {
 	}
 }
 
+func TestATLSListenersHandshakeHasATimeLimit(t *testing.T) {
+	f := newFixture(t, model{})
+	f.Limits.ReadTimeout = 20 * time.Millisecond
+	f.recordCauses()
+	f.startBehindTLSListener()
+	f.dialPlain()
+	f.expectCause(context.DeadlineExceeded)
+}
+
 func TestAWrapperCannotMakeACutLookWhole(t *testing.T) {
 	f := newFixture(t, model{})
 	f.startBehindTLSListener()

@@ -103,12 +103,14 @@ type Streams interface {
 	Discard(Socket)
 }
 
-// ListenOptions are the limits that the kernel keeps for accepted connections.
+// ListenOptions are the limits that the kernel or the driver keeps for accepted connections.
 type ListenOptions struct {
 	// Unsent is the first value for [Driver.LimitUnsent].
 	Unsent int
 	// Silence is how long a peer may acknowledge nothing, or 0 for as long as the kernel likes.
 	Silence time.Duration
+	// Opening is the time for a handshake that the connection makes by itself.
+	Opening time.Duration
 }
 
 // A Door decides about the new connections of a listener.

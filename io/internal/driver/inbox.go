@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net"
@@ -36,7 +37,7 @@ type inbox struct {
 
 // take returns data and then the end, each once. The data is valid until readOn. A large read was sized to the room
 // that there was, so only the small buffer is ever left to wait.
-func (in *inbox) take(hasRoom bool) (data []byte, end error, waits bool) {
+func (in *inbox) take(hasRoom bool) (data []byte, waits bool, end error) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	switch {
@@ -45,7 +46,7 @@ func (in *inbox) take(hasRoom bool) (data []byte, end error, waits bool) {
 	case hasRoom || cap(in.data) > idleRead:
 		data, in.data, in.taken = in.data, nil, len(in.data)
 	}
-	return data, end, len(in.data) > 0
+	return data, len(in.data) > 0, end
 }
 
 func (in *inbox) unread() int {
@@ -76,7 +77,7 @@ func (c *netConn) readOn(room int) {
 // read runs until the end of input, or the release.
 func (c *netConn) read() {
 	var idle [idleRead]byte
-	var err error
+	err := c.handshake()
 	for size, timed := idleRead, false; err == nil; {
 		into, large := idle[:], (*buffer.Buffer)(nil)
 		if size > idleRead {
@@ -92,6 +93,17 @@ func (c *netConn) read() {
 	c.notify()
 }
 
+// handshake gives that of a tls.Conn a time limit, since the session cannot see that one has begun.
+func (c *netConn) handshake() error {
+	secured, ok := c.conn.(interface{ HandshakeContext(context.Context) error })
+	if !ok {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), c.opening)
+	defer cancel()
+	return secured.HandshakeContext(ctx)
+}
+
 func (c *netConn) chargeInput(bytes int) {
 	account := memory.Account{Budget: c.net.Budget}
 	account.AddInput(bytes)
@@ -104,7 +116,8 @@ func (c *netConn) readOnce(into []byte, wasTimed bool) (next int, timed bool, er
 	in.mu.Lock()
 	draining := in.draining
 	if timed = draining || in.filled || len(into) > idleRead; timed {
-		_ = c.conn.SetReadDeadline(time.Now().Add(readPatience)) // without one, the buffer stays, and stays counted
+		// Without deadlines the buffer stays, and stays counted, and nothing would take back the guess that more waits.
+		in.filled = c.conn.SetReadDeadline(time.Now().Add(readPatience)) == nil && in.filled
 	} else if wasTimed {
 		_ = c.conn.SetReadDeadline(time.Time{})
 	}

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"sync"
 	"syscall"
+	"time"
 )
 
 // kernelQueue is the send buffer of a TCP connection that cannot be given a limit on unsent output alone. Left to
@@ -22,6 +23,7 @@ type netConn struct {
 	halfCloser halfCloser // or nil
 	kernel     kernel     // or nil
 	local      bool       // what is written has reached the peer
+	opening    time.Duration
 	// notify has the reactor look at both boxes.
 	notify func()
 	in     inbox
@@ -41,7 +43,8 @@ type kernel interface {
 }
 
 func newNetConn(n *Net, conn net.Conn, options ListenOptions) *netConn {
-	c := &netConn{net: n, conn: conn, beneath: beneath(conn), in: inbox{next: make(chan int, 1)}}
+	c := &netConn{net: n, conn: conn, beneath: beneath(conn), opening: options.Opening}
+	c.in.next = make(chan int, 1)
 	c.halfCloser, _ = conn.(halfCloser)
 	switch tcp, isTCP := c.beneath.(*net.TCPConn); {
 	case isTCP && n.AsksKernel:
@@ -80,10 +83,14 @@ func (c *netConn) reset() {
 	if tcp, ok := c.beneath.(*net.TCPConn); ok {
 		_ = tcp.SetLinger(0) // else a plain close
 	}
-	if reflect.TypeOf(c.beneath) != reflect.TypeOf(c.conn) {
+	c.closeBeneath()
+	c.close()
+}
+
+func (c *netConn) closeBeneath() {
+	if reflect.TypeOf(c.beneath) != reflect.TypeOf(c.conn) { // comparing the values could panic
 		_ = c.beneath.Close()
 	}
-	c.close()
 }
 
 func (c *netConn) close() { c.closeOnce.Do(func() { _ = c.conn.Close() }) }

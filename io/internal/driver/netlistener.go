@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hsha-go/hsha/internal/sharing"
 	"github.com/hsha-go/hsha/io/reactor"
 )
 
@@ -66,7 +65,6 @@ type netListener struct {
 
 	driver   *portable
 	original net.Listener
-	sharer   sharing.Sharer // or nil
 	options  ListenOptions
 
 	ahead   atomic.Int64  // connections that the door has yet to take
@@ -83,7 +81,6 @@ func (d *portable) Listen(original net.Listener, door Door, options ListenOption
 		driver: d, original: original, options: options,
 		taken: make(chan struct{}, 1), closing: make(chan struct{}), ended: make(chan struct{}),
 	}
-	l.sharer, _ = original.(sharing.Sharer)
 	if timed, ok := original.(interface{ SetDeadline(time.Time) error }); ok {
 		l.lull.setDeadline = timed.SetDeadline
 	}
@@ -167,17 +164,13 @@ func (l *netListener) arrive(a arrival) {
 		l.driver.Discard(a.socket)
 		return
 	}
-	if l.sharer != nil {
-		l.sharer.Accepted()
-	}
 	l.push(a)
 }
 
-// Close first takes in what the kernel has queued, unless other processes will.
+// Close first takes in what the kernel has queued.
 func (l *netListener) Close() error {
-	if close(l.closing); l.sharer == nil {
-		l.lull.await(mostAcceptedAtStop)
-	}
+	close(l.closing)
+	l.lull.await(mostAcceptedAtStop)
 	l.cancel()
 	err := l.original.Close()
 	<-l.ended

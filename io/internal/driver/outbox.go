@@ -194,10 +194,13 @@ func (c *netConn) noteStuck() {
 	o := &c.out
 	o.mu.Lock()
 	o.stuck = o.bytes > 0
-	abandoned := o.writing && o.asked == shutAll
-	if o.mu.Unlock(); abandoned {
-		c.reset()
-	} else {
+	stuck, released := o.stuck, o.asked == shutAll
+	switch o.mu.Unlock(); {
+	case !released:
 		c.notify()
+	case stuck:
+		c.reset()
+	default: // only a wrapper's goodbye is waiting, and the kernel may still have replies to deliver
+		c.closeBeneath()
 	}
 }

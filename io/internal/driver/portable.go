@@ -96,7 +96,7 @@ func (d *portable) Ready(c Conn, _ reactor.Events) {
 }
 
 func takeInput(c Conn, in *inbox) {
-	data, end, waits := in.take(roomOf(c) > 0)
+	data, waits, end := in.take(roomOf(c) > 0)
 	if c.Socket().clear(inputWaiting); waits {
 		c.Socket().set(inputWaiting)
 	}
