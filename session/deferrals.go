@@ -24,30 +24,39 @@ const (
 // that their replies have had, since Done cannot be made to wait. Until one has been measured the window is two, and
 // what the budget lends.
 type deferrals struct {
-	open     []*Deferred
+	open     []*deferral
 	failed   fifo.Queue[failure] // open still, until a job answers them
 	promised int                 // of the window
 	charged  int                 // to the budget
 	borrowed int
 	widened  uint8     // times since the last reply
-	parked   *Deferred // whose handler waits for its turn to write
+	parked   *deferral // whose handler waits for its turn to write
 	// These are 0 when not set.
 	widenDue, expiryDue Time
 }
 
+// A deferral is a session's record of one deferred request. It is recycled once its place is spent.
+type deferral struct {
+	place
+	batch       *batch
+	index, slot int // in the batch, and among the open ones
+}
+
+// retired is the record of every request that a session has finished with.
+var retired = new(deferral)
+
 type failure struct {
-	reply *Deferred
+	reply *deferral
 	err   error
 }
 
 func promiseOf(size memory.Estimate) int { return cmp.Or(size.Size(), memory.UnknownReply) }
 
-func (ds *deferrals) add(d *Deferred) {
-	d.slot, d.adopted = int32(len(ds.open)), true
-	ds.open = append(ds.open, d)
+func (ds *deferrals) add(d *deferral) {
+	d.slot, ds.open = len(ds.open), append(ds.open, d)
 }
 
-func (ds *deferrals) remove(d *Deferred) {
+func (ds *deferrals) remove(d *deferral) {
 	last := len(ds.open) - 1
 	ds.open[d.slot] = ds.open[last]
 	ds.open[d.slot].slot = d.slot
@@ -111,7 +120,7 @@ func (ds *deferrals) widen(size *memory.Estimate, env *Env) {
 // handlerParked reports whether the running handler cannot go on before the earlier replies are out. A failure among
 // those is then answered meanwhile, since waiting for the handler would be waiting for ever.
 func (ds *deferrals) handlerParked() bool {
-	return ds.parked != nil && !ds.parked.place.leads && !ds.parked.dropped // a drop wakes it
+	return ds.parked != nil && !ds.parked.leads && !ds.parked.deferred.dropped // a drop wakes it
 }
 
 // watchWindow is told when requests are held back.
@@ -130,9 +139,10 @@ func (ds *deferrals) watchExpiry(now Time) {
 
 func (ds *deferrals) deadline() Time { return min(orNever(ds.widenDue), orNever(ds.expiryDue)) }
 
-// adopt places d ahead of the rest of its job's output.
-func (s *Session) adopt(d *Deferred, job *Job) {
-	w := s.work
+// adopt places a deferred reply ahead of the rest of its job's output.
+func (s *Session) adopt(h hole, job *Job) {
+	w, d := s.work, s.env.deferrals.get()
+	d.deferred, d.record, d.batch, d.index, h.reply.record = h.reply, d, job.batch, h.index, d
 	job.deferred++
 	d.batch.users++
 	w.queue.charge(deferredOverhead)
@@ -145,30 +155,32 @@ func (s *Session) adopt(d *Deferred, job *Job) {
 	if job.place.listed {
 		w.output.insert(&d.place, &job.place)
 	} else {
-		d.drop()
+		d.deferred.drop()
+	}
+}
+
+// findRecord adopts a reply whose job is still out.
+func (s *Session) findRecord(d *Deferred) {
+	for i := 0; d.record == nil; i++ {
+		s.collect(s.work.schedule.running[i], 0)
 	}
 }
 
 // streamed takes in what a deferred reply has written and read.
 func (s *Session) streamed(d *Deferred, now Time) {
-	if d.place.finished {
+	if s.findRecord(d); d.record == retired {
 		return // news of a Read that raced with Done
 	}
 	w := s.work
-	for _, job := range w.schedule.running {
-		if !d.adopted {
-			s.collect(job, 0)
-		}
-	}
 	chunks, whole, parked := d.takeWritten()
 	if parked {
-		w.deferrals.parked = d
+		w.deferrals.parked = d.record
 	}
 	for chunk := chunks; chunk != nil; chunk = chunk.Next {
 		s.env.Account.AddReplies(-chunk.Cap())
 	}
-	if w.output.add(&d.place, chunks); s.env.Unordered {
-		w.output.interleave(&d.place, whole)
+	if w.output.add(&d.record.place, chunks); s.env.Unordered {
+		w.output.interleave(&d.record.place, whole)
 	}
 	if body := d.body.Load(); body != nil {
 		had := body.ownDeadline
@@ -182,10 +194,10 @@ func (s *Session) streamed(d *Deferred, now Time) {
 }
 
 func (s *Session) finishDeferred(event *Event, now Time) {
-	w, d := s.work, event.Reply
-	if !d.adopted || d.place.streams {
-		s.streamed(d, now)
+	if reply := event.Reply; reply.record == nil || reply.record.streams {
+		s.streamed(reply, now)
 	}
+	w, d := s.work, event.Reply.record
 	if s.active = now; event.Kind == ReplyFailed {
 		w.deferrals.failed.Push(failure{d, event.Err})
 		return
@@ -199,27 +211,28 @@ func (s *Session) finishDeferred(event *Event, now Time) {
 	if w.output.bytes-2*size > s.env.MaxPending && s.env.Account.Share() == 0 {
 		s.Abort(ErrMemoryLimit)
 	}
-	d.place.streams = false // its writer has gone
-	if w.output.add(&d.place, event.Data); event.Err != nil && d.place.listed {
+	d.streams = false // its writer has gone
+	if w.output.add(&d.place, event.Data); event.Err != nil && d.listed {
 		s.closeAfter(&d.place, event.Err)
 	}
 	s.retire(d)
 }
 
 // retire ends the session's dealings with a deferred request, but for the output in its place.
-func (s *Session) retire(d *Deferred) {
+func (s *Session) retire(d *deferral) {
 	w := s.work
 	w.deferrals.remove(d)
 	w.deferrals.giveBack(&s.history.deferredSize, s.env)
 	s.env.countDeferred(-1)
 	w.deferrals.promise(s.history.deferredSize, s.env)
 	w.queue.charge(-deferredOverhead)
-	if body := d.body.Load(); body != nil {
+	if body := d.deferred.body.Load(); body != nil {
 		w.queue.charge(-body.abandon())
 	}
-	if d.place.bulk = false; d.bulk.Load() {
+	if d.bulk {
 		s.env.Account.AddReplies(-memory.KernelCost)
 	}
+	d.bulk, d.deferred.record = false, retired
 	w.queue.release(d.batch)
 	w.output.finish(&d.place)
 }
@@ -235,11 +248,11 @@ func (s *Session) tickDeferrals(now Time) {
 	}
 	ds.expiryDue = Never
 	for _, d := range slices.Clone(ds.open) {
-		if due := Time(d.Due.Load()); now < due {
+		if due := d.deferred.Due(); now < due {
 			next := max(min(due, Later(now, s.env.RequestTimeout)), now+s.env.RequestTimeout/32)
 			ds.expiryDue = min(ds.expiryDue, next)
-		} else if first, answerable := d.Claim(); first {
-			if s.streamed(d, now); !answerable {
+		} else if first, answerable := d.deferred.Claim(); first {
+			if s.streamed(d.deferred, now); !answerable {
 				s.Abort(errForgotten)
 			}
 			ds.failed.Push(failure{d, errForgotten})

@@ -25,31 +25,22 @@ const (
 
 // A Deferred is a reply that comes after its handler has moved on. Its exported fields and methods are for the
 // goroutines that produce the reply. Those that take post call it with the events that the session must get.
+// It is never reused, so it is kept small.
 type Deferred struct {
-	// Due is when the request times out, as a Time.
-	Due atomic.Int64
-	// Tag is that of the request's frame.
-	Tag codec.Tag
 	// Observer, if set, is to be told of a failure.
 	Observer func(reply []byte, err error)
-
-	body atomic.Pointer[body] // nil if the request has none
+	// Tag is that of the request's frame.
+	Tag codec.Tag
 
 	mu      sync.Mutex
-	done    atomic.Bool
-	bulk    atomic.Bool // the budget has been charged for the kernel's queue
-	dropped bool        // nothing more will be sent
-	stream  *stream     // nil unless it has written
+	done    bool
+	dropped bool // nothing more will be sent
+	due     Time
+	stream  *stream // nil unless it has written
 
-	// Fixed by the job.
-	index int32 // of the request in its batch
-	batch *batch
-	at    int // in the job's output
-
-	// The session's own.
-	place   place
-	slot    int32 // among the open deferrals
-	adopted bool
+	body atomic.Pointer[body] // nil if the request has none
+	// record is the session's own: nil until it adopts the reply, and in the end retired.
+	record *deferral
 }
 
 // A stream is the state of a deferred reply that is written in parts. The Deferred's lock guards it.
@@ -64,6 +55,7 @@ type stream struct {
 	parked      bool // the handler is waiting for that
 	midFrame    bool // what has been written ends inside one of its frames
 	begun       bool // something has been written
+	bulk        bool // the budget has been charged for the kernel's queue
 	torn        bool // the output may end inside a frame, so no error reply can follow
 }
 
@@ -101,7 +93,7 @@ func (d *Deferred) Write(part Part, window int, budget *memory.Budget, post func
 		share := budget.Share()
 		room := min(window, max(share, leastWindow))
 		switch {
-		case d.done.Load():
+		case d.done:
 			return written, errReplyDone
 		case d.dropped:
 			return written, net.ErrClosed
@@ -125,7 +117,8 @@ func (d *Deferred) Write(part Part, window int, budget *memory.Budget, post func
 		}
 		size := min(len(part.Data)-written, largestChunk, room)
 		// Charging the kernel's queue only once it is full would come too late to hold back a burst of downloads.
-		if size >= leastWindow && !d.bulk.Swap(true) {
+		if size >= leastWindow && !s.bulk {
+			s.bulk = true
 			budget.AddReplies(memory.KernelCost)
 		}
 		s.append(part.Data[written:][:size], room, budget)
@@ -196,7 +189,7 @@ func (d *Deferred) LimitReads(limit Deadline, post func(Event)) {
 func (d *Deferred) Claim() (first, answerable bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	first, answerable = !d.done.Swap(true), !d.dropped
+	first, answerable, d.done = !d.done, !d.dropped, true
 	if s := d.stream; s != nil {
 		s.changed.Broadcast()
 		answerable = answerable && !s.torn && !s.midFrame
@@ -205,7 +198,25 @@ func (d *Deferred) Claim() (first, answerable bool) {
 }
 
 // Claimed reports whether Claim has been called.
-func (d *Deferred) Claimed() bool { return d.done.Load() }
+func (d *Deferred) Claimed() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.done
+}
+
+// Due is when the request times out.
+func (d *Deferred) Due() Time {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.due
+}
+
+// Renew moves that.
+func (d *Deferred) Renew(due Time) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.due = due
+}
 
 // streamState reports whether a part of the reply is written, and whether that may end inside a frame.
 func (d *Deferred) streamState() (begun, torn bool) {
@@ -222,8 +233,7 @@ func (d *Deferred) takeWritten() (chunks *buffer.Buffer, whole, parked bool) {
 	defer d.mu.Unlock()
 	if s := d.stream; s != nil {
 		chunks, parked, s.first, s.last, s.posted = s.first, s.parked, nil, nil, false
-		whole, d.place.streams = !s.torn && !s.midFrame, true
-		d.place.bulk = d.bulk.Load()
+		whole, d.record.streams, d.record.bulk = !s.torn && !s.midFrame, true, s.bulk
 	}
 	return chunks, whole, parked
 }

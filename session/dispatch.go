@@ -111,10 +111,10 @@ func (s *Session) assignFailure(job *Job) {
 	failure := w.deferrals.failed.Pop()
 	d := failure.reply
 	job.Kind, job.Err, job.Repeat, job.covered = Failure, failure.err, true, 1
-	job.Observer = d.Observer
-	job.batch, job.first, job.Requests = d.batch, int(d.index), d.batch.requests[d.index:][:1]
-	if d.batch.users++; d.place.listed {
-		w.output.insert(&job.place, d.place.next)
+	job.Observer = d.deferred.Observer
+	job.batch, job.first, job.Requests = d.batch, d.index, d.batch.requests[d.index:][:1]
+	if d.batch.users++; d.listed {
+		w.output.insert(&job.place, d.next)
 	} else {
 		job.Verdict = failure.err
 	}
@@ -157,9 +157,9 @@ func (s *Session) collect(job *Job, length int) {
 	}
 	job.mu.Lock()
 	defer job.mu.Unlock()
-	for _, d := range job.holes {
-		take(d.at)
-		s.adopt(d, job)
+	for _, h := range job.holes {
+		take(h.at)
+		s.adopt(h, job)
 		s.env.countDeferred(1)
 	}
 	clear(job.holes)

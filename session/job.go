@@ -79,7 +79,7 @@ type Job struct {
 
 	mu    sync.Mutex // guards these two against the session's collecting
 	out   *buffer.Buffer
-	holes []*Deferred
+	holes []hole
 	parts *buffer.Buffer // a copy of a huge out
 
 	// The session's own.
@@ -226,16 +226,25 @@ func (j *Job) End(now Time) {
 	}
 }
 
+// A hole is where in a job's output the reply of a deferred request belongs.
+type hole struct {
+	reply     *Deferred
+	at, index int
+}
+
 // Defer makes d the current request's reply, which times out at due.
 func (j *Job) Defer(d *Deferred, due Time) {
-	d.batch, d.index, d.at = j.batch, int32(j.first+j.Finished), j.counted
-	d.Tag, d.place.deferred = j.Requests[j.Finished].Tag, d
+	d.Tag, d.due, j.deferring = j.Requests[j.Finished].Tag, due, true
 	if j.batch.body != nil {
 		d.body.Store(j.batch.body)
 	}
-	d.Due.Store(int64(due))
-	j.deferring = true
-	j.mu.Lock()
-	j.holes = append(j.holes, d)
-	j.mu.Unlock()
+	j.addHole(hole{d, j.counted, j.first + j.Finished})
+}
+
+func (j *Job) addHole(h hole) {
+	if !j.inline {
+		j.mu.Lock()
+		defer j.mu.Unlock()
+	}
+	j.holes = append(j.holes, h)
 }

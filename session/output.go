@@ -18,6 +18,7 @@ type place struct {
 	// At most one of these says whose place it is. With none, it holds pushes or output collected from a job.
 	job      *Job
 	deferred *Deferred
+	record   *deferral // that it is a part of, unless it holds a stream's frames that have gone ahead
 
 	chunks   []*buffer.Buffer
 	one      [1]*buffer.Buffer // spares most places an allocation for chunks
@@ -220,6 +221,9 @@ func (o *output) removeIfSpent(p *place) {
 	if job := p.job; job != nil {
 		*job = Job{holes: job.holes}
 		o.env.jobs.put(job)
+	} else if record := p.record; record != nil {
+		*record = deferral{}
+		o.env.deferrals.put(record)
 	}
 }
 

@@ -95,7 +95,10 @@ func (d *Deferred) Hijack(post func(Event)) bool {
 }
 
 func (s *Session) hijack(d *Deferred, now Time) {
-	d.place.raw = true
+	if s.findRecord(d); d.record == retired {
+		return // Done has overtaken the news
+	}
+	d.record.raw = true
 	s.streamed(d, now)
 	in, out, body := &s.work.input, &s.work.output, d.body.Load()
 	if in.body == body {
@@ -110,8 +113,8 @@ func (s *Session) hijack(d *Deferred, now Time) {
 	}
 	// A push would land in the hijacker's stream, or wait behind it for good.
 	out.sealed, out.final = true, true
-	out.discardAfter(&d.place, func(p *place) bool { return p.pushes })
-	out.putLast(&d.place)
+	out.discardAfter(&d.record.place, func(p *place) bool { return p.pushes })
+	out.putLast(&d.record.place)
 	in.body, in.raw, in.pivot, in.seen, s.withExtras().decoder = body, true, noPivot, 0, rawBody{}
 }
 

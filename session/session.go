@@ -70,6 +70,7 @@ type Env struct {
 	scan         scan
 	works        freeList[work]
 	jobs         freeList[Job]
+	deferrals    freeList[deferral]
 	smallBatches freeList[batch]
 }
 

@@ -196,7 +196,7 @@ func (d *simReply) renew(timeout time.Duration) {
 		timeout = Never
 	}
 	if !d.Claimed() {
-		d.Due.Store(int64(Later(d.conn.w.now, timeout)))
+		d.Renew(Later(d.conn.w.now, timeout))
 	}
 }
 

@@ -114,7 +114,7 @@ func (c *simConn) noteEvent(event *Event) {
 		_, torn := event.Reply.streamState()
 		c.aborted = c.aborted || c.env.Unordered && errors.Is(event.Err, errSim) && torn
 		// Past the budget, a connection that is far behind pays. The event may bring output of its own.
-		share, brings := c.env.Account.Share(), !event.Reply.adopted || event.Reply.stream != nil
+		share, brings := c.env.Account.Share(), event.Reply.record == nil || event.Reply.stream != nil
 		c.overshot = share == 0 && c.Load().OutputBytes > c.env.MaxPending || brings && share <= memory.LeastShare
 	case DelayAsked, DelayEnded:
 		switch {
@@ -228,7 +228,7 @@ func (w *world) checkAccounts() {
 			held += c.work.queue.waiting.At(i).buffer.Cap()
 		}
 		for _, d := range c.work.deferrals.open {
-			for i, body := 0, d.body.Load(); body != nil && i < body.parts.Len(); i++ {
+			for i, body := 0, d.deferred.body.Load(); body != nil && i < body.parts.Len(); i++ {
 				held += body.parts.At(i).Cap()
 			}
 		}

@@ -79,7 +79,7 @@ func (c *simConn) checkTick(before Phase) {
 	for _, d := range c.replies {
 		if d.Claimed() && !d.claimed {
 			c.w.seen["forgotten"]++
-			must(now >= Time(d.Due.Load()), "reply %d was given up before its time", d.number)
+			must(now >= d.Due(), "reply %d was given up before its time", d.number)
 			must(c.sawEOF || c.deaf || before == Closed || c.env.OneWay && before > Open,
 				"reply %d was given up though its peer is there", d.number)
 			d.claimed = true

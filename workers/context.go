@@ -45,9 +45,10 @@ type requestContext struct {
 
 // requestState is the rest of a request's context.
 type requestState struct {
-	mu    sync.Mutex
-	reply *Reply // set under the runner's lock too
-	err   error
+	streamer atomic.Pointer[streamer]
+
+	mu  sync.Mutex
+	err error
 
 	// The connection's watchlist guards these.
 	done chan struct{}
@@ -65,6 +66,14 @@ func (c *requestContext) used() *requestState {
 		c.state.CompareAndSwap(nil, new(requestState))
 	}
 	return c.state.Load()
+}
+
+// streamer is nil unless the request has a Reply that streams.
+func (c *requestContext) streamer() *streamer {
+	if state := c.state.Load(); state != nil {
+		return state.streamer.Load()
+	}
+	return nil
 }
 
 // whileRunning calls f, unless the handler has returned, and keeps it from being left behind meanwhile.
@@ -134,8 +143,9 @@ func (c *requestContext) check() (due session.Time, err error) {
 }
 
 func (c *requestContext) checkLocked(state *requestState) (due session.Time, err error) {
-	if due = c.due; state.reply != nil {
-		due = session.Time(state.reply.deferred.Due.Load())
+	due = c.due
+	if s := state.streamer.Load(); s != nil {
+		due = s.reply.deferred.Due()
 	}
 	switch ended := c.conn.endedAt(); {
 	case state.err != nil:
@@ -153,6 +163,6 @@ func (c *requestContext) renew(timeout time.Duration) {
 	state.mu.Lock()
 	defer state.mu.Unlock()
 	if _, err := c.checkLocked(state); err == nil {
-		state.reply.deferred.Due.Store(int64(session.Later(c.conn.now(), timeout)))
+		state.streamer.Load().reply.deferred.Renew(session.Later(c.conn.now(), timeout))
 	}
 }

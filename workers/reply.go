@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/hsha-go/hsha/session"
@@ -20,15 +19,12 @@ var (
 type Reply struct {
 	deferred session.Deferred
 	ctx      *requestContext
-	state    requestState // saves the context an allocation
-	protocol *Protocol
-	// renewal is set while streaming moves the request's timeout. The request's lock guards it.
-	renewal  *alarm
-	streamer atomic.Pointer[streamer]
 }
 
-// A streamer is what a Reply needs only if it streams.
+// A streamer is what a Reply needs only if it streams. Its request's state holds it.
 type streamer struct {
+	reply   *Reply
+	renewal *alarm     // set while streaming moves the request's timeout; the request's lock guards it
 	writing sync.Mutex // keeps each Write in one piece
 
 	mu                    sync.Mutex
@@ -55,16 +51,9 @@ func Defer(ctx context.Context) (reply *Reply) {
 }
 
 func (c *requestContext) newReply(r *runner) *Reply {
-	reply := &Reply{ctx: c, protocol: r.protocol}
-	reply.deferred.Observer = r.observe
+	reply := &Reply{ctx: c}
 	r.job.Defer(&reply.deferred, c.due)
-	reply.deferred.Tag, reply.state.reply = r.tag, reply
-	if !c.state.CompareAndSwap(nil, &reply.state) {
-		state := c.state.Load()
-		state.mu.Lock()
-		defer state.mu.Unlock()
-		state.reply = reply
-	}
+	reply.deferred.Observer, reply.deferred.Tag = r.observe, r.tag
 	return reply
 }
 
@@ -76,7 +65,7 @@ func (r *Reply) Done(reply []byte, err error) bool {
 	}
 	conn, event := r.ctx.conn, session.Event{Kind: session.ReplyDone, Reply: &r.deferred}
 	defer func() {
-		if s := r.streamer.Load(); s != nil {
+		if s := r.ctx.streamer(); s != nil {
 			r.endStream(s)
 		}
 		if conn.Post(event); event.Err != nil {
@@ -84,11 +73,11 @@ func (r *Reply) Done(reply []byte, err error) bool {
 		}
 	}()
 	result := outcome{conn: conn, verdict: &event.Err, observe: r.deferred.Observer, send: func(reply []byte) error {
-		framed, err := session.Frame(r.protocol.Codec, reply, r.deferred.Tag)
+		framed, err := session.Frame(r.ctx.endpoint.Codec, reply, r.deferred.Tag)
 		event.Data = framed.Parted()
 		return err
 	}}
-	if answerable && r.protocol.OnError != nil {
+	if answerable && r.ctx.endpoint.OnError != nil {
 		// OnError may use the connection's state, so it gets a job and takes turns with the handlers.
 		result.answer = func(failure error) bool {
 			event.Kind, event.Err = session.ReplyFailed, failure
@@ -104,7 +93,7 @@ func (r *Reply) Write(p []byte) (int, error) { return r.stream(session.Part{Data
 
 // Send streams one frame.
 func (r *Reply) Send(message []byte) error {
-	framed, err := session.Frame(r.protocol.Codec, message, r.deferred.Tag)
+	framed, err := session.Frame(r.ctx.endpoint.Codec, message, r.deferred.Tag)
 	if framed != nil {
 		defer framed.Release()
 		_, err = r.stream(session.Part{Data: framed.B, Framed: true})
@@ -114,7 +103,7 @@ func (r *Reply) Send(message []byte) error {
 
 func (r *Reply) stream(part session.Part) (written int, err error) {
 	const largestWindow = 512 << 10
-	if r.protocol.Datagrams {
+	if r.ctx.endpoint.Datagrams {
 		return 0, errStreamPackets
 	}
 	if part.FromHandler, err = r.ctx.prepareToWait(); err != nil {
@@ -123,10 +112,10 @@ func (r *Reply) stream(part session.Part) (written int, err error) {
 	conn, s := r.ctx.conn, r.streaming()
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	defer r.renew(s, r.protocol.RequestTimeout)
+	defer r.renew(s, r.ctx.endpoint.RequestTimeout)
 	// The write timeout judges a stream that waits for its peer, since it can see slower progress.
 	waits := func() { r.renew(s, session.Never) }
-	window := min(largestWindow, r.protocol.MaxPending/2+1)
+	window := min(largestWindow, r.ctx.endpoint.MaxPending/2+1)
 	return r.deferred.Write(part, window, conn.endpoint.Load().Pool.budget, conn.Post, waits)
 }
 
@@ -140,16 +129,17 @@ func (r *Reply) Read(p []byte) (int, error) {
 	}
 	n, err := r.deferred.Read(p, r.ctx.conn.Post)
 	if n > 0 {
-		r.renew(r.streaming(), r.protocol.RequestTimeout)
+		r.renew(r.streaming(), r.ctx.endpoint.RequestTimeout)
 	}
 	return n, err
 }
 
 func (r *Reply) streaming() *streamer {
-	if r.streamer.Load() == nil {
-		r.streamer.CompareAndSwap(nil, new(streamer))
+	state := r.ctx.used()
+	if state.streamer.Load() == nil {
+		state.streamer.CompareAndSwap(nil, &streamer{reply: r})
 	}
-	return r.streamer.Load()
+	return state.streamer.Load()
 }
 
 func (r *Reply) renew(s *streamer, timeout time.Duration) {
@@ -163,7 +153,7 @@ func (r *Reply) renew(s *streamer, timeout time.Duration) {
 	}
 	if !s.begun {
 		s.begun = true
-		r.ctx.conn.watched().letTimeoutMove(r)
+		r.ctx.conn.watched().letTimeoutMove(s)
 	}
 	if s.untimed {
 		timeout = session.Never
@@ -180,10 +170,10 @@ func (r *Reply) endStream(s *streamer) {
 		}
 	}
 	if s.done, s.readTimer, s.writeTimer = true, nil, nil; s.begun {
-		if session.Time(r.deferred.Due.Load()) == session.Never {
-			r.ctx.renew(r.protocol.RequestTimeout)
+		if r.deferred.Due() == session.Never {
+			r.ctx.renew(r.ctx.endpoint.RequestTimeout)
 		}
-		r.ctx.conn.watched().fixTimeout(r)
+		r.ctx.conn.watched().fixTimeout(s)
 	}
 }
 

@@ -118,7 +118,8 @@ func (w *watchlist) watchChannel(ctx *requestContext) {
 	state := ctx.used()
 	state.mu.Lock()
 	due, err := ctx.checkLocked(state)
-	moves := state.reply != nil && state.reply.renewal != nil
+	s := state.streamer.Load()
+	moves := s != nil && s.renewal != nil
 	state.mu.Unlock()
 	switch {
 	case err != nil:
@@ -183,12 +184,12 @@ func (w *watchlist) ring(a *alarm) (next session.Time) {
 }
 
 // letTimeoutMove takes the context of a reply that begins to stream off the fixed schedule.
-func (w *watchlist) letTimeoutMove(r *Reply) {
+func (w *watchlist) letTimeoutMove(s *streamer) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	state := r.ctx.used()
+	state := s.reply.ctx.used()
 	state.mu.Lock()
-	r.renewal = &alarm{ctx: r.ctx}
+	s.renewal = &alarm{ctx: s.reply.ctx}
 	state.mu.Unlock()
 	for i, c := range slices.Backward(w.channels) {
 		if state.done == nil {
@@ -198,20 +199,20 @@ func (w *watchlist) letTimeoutMove(r *Reply) {
 			break
 		}
 	}
-	w.addAlarm(r.renewal)
+	w.addAlarm(s.renewal)
 }
 
 // fixTimeout undoes letTimeoutMove when the reply is done.
-func (w *watchlist) fixTimeout(r *Reply) {
+func (w *watchlist) fixTimeout(s *streamer) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	state := r.ctx.used()
+	state := s.reply.ctx.used()
 	state.mu.Lock()
-	delete(w.alarms, r.renewal)
-	r.renewal = nil
+	delete(w.alarms, s.renewal)
+	s.renewal = nil
 	state.mu.Unlock()
 	if state.done != nil {
-		w.watchChannel(r.ctx)
+		w.watchChannel(s.reply.ctx)
 	}
 }
 
