@@ -1,6 +1,7 @@
 package hsha_test
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"slices"
@@ -35,6 +36,28 @@ func TestABroadcastingHandlerHasOneOrderOverTCPAndInTests(t *testing.T) {
 		if _, err := io.ReadFull(c, got); string(got) != want.String() {
 			t.Errorf("got %.200q and %v", got, err)
 		}
+	})
+}
+
+func TestPushesKeepTheirPlacesAmongTheDeferredAndSlowRepliesOfABatch(t *testing.T) {
+	onEveryPool(t, func(t *testing.T, f *fixture) {
+		f.Handler = func(ctx context.Context, c *hsha.Conn, request, reply []byte) ([]byte, error) {
+			if err := c.Send(append([]byte("heard "), request...)); err != nil || !bytes.HasSuffix(request, []byte("7")) {
+				reply, _ = f.handle(ctx, c, request, reply)
+				return reply, err
+			}
+			go hsha.Defer(ctx).Done(bytes.Clone(request), nil)
+			return nil, nil
+		}
+		f.start()
+		c := f.dial()
+		lines, text := numbered(3000)
+		c.send(text + "wait\nlast\n")
+		for _, line := range lines {
+			c.expect(line, "heard "+line)
+		}
+		f.openGate()
+		c.expect("wait", "heard wait", "last", "heard last")
 	})
 }
 

@@ -148,6 +148,7 @@ func (s *Session) Split(now Time) (again bool) {
 }
 
 // collect puts a job's deferred replies, and its output up to length, in line ahead of the job.
+// It stops at a hole for pushes, which may still be on their way.
 func (s *Session) collect(job *Job, length int) {
 	take := func(length int) {
 		if length > job.collected && job.place.listed {
@@ -157,14 +158,24 @@ func (s *Session) collect(job *Job, length int) {
 	}
 	job.mu.Lock()
 	defer job.mu.Unlock()
-	for _, h := range job.holes {
-		take(h.at)
+	for ; job.filled < len(job.holes); job.filled++ {
+		h := job.holes[job.filled]
+		if take(h.at); h.reply == nil {
+			return
+		}
 		s.adopt(h, job)
 		s.env.countDeferred(1)
 	}
 	clear(job.holes)
-	job.holes = job.holes[:0]
+	job.holes, job.filled = job.holes[:0], 0
 	take(length)
+}
+
+func (s *Session) admitPushes(job *Job) {
+	s.collect(job, 0)
+	job.filled++
+	s.work.output.letPushesPass(&job.place)
+	s.collect(job, int(job.progress.Load()&(oneFinished-1))) // a split may have stopped here
 }
 
 func (s *Session) complete(job *Job, now Time) {

@@ -11,16 +11,17 @@ type EventKind uint8
 
 // The kinds of event, with the fields that each one sets.
 const (
-	Nudge        EventKind = iota // asks only to be looked at
-	JobDone                       // Job
-	replyMoved                    // Reply: it has written or read something, or is about to wait
-	ReplyDone                     // Reply; Data unless it is empty; Err to close after it: ErrClose or the cause
-	ReplyFailed                   // Reply and Err, for a Failure job to answer
-	Pushed                        // Data and Backlog
-	CloseAsked                    //
-	AbortAsked                    // Err
-	HeartbeatSet                  // Interval
-	DelayAsked                    // Interval; Never is a delay that lasts until DelayEnded
+	Nudge          EventKind = iota // asks only to be looked at
+	JobDone                         // Job
+	replyMoved                      // Reply: it has written or read something, or is about to wait
+	ReplyDone                       // Reply; Data unless it is empty; Err to close after it: ErrClose or the cause
+	ReplyFailed                     // Reply and Err, for a Failure job to answer
+	Pushed                          // Data and Backlog
+	pushesAdmitted                  // Job
+	CloseAsked                      //
+	AbortAsked                      // Err
+	HeartbeatSet                    // Interval
+	DelayAsked                      // Interval; Never is a delay that lasts until DelayEnded
 	DelayEnded
 	OutputEnded
 	hijacked // Reply
@@ -38,7 +39,7 @@ type Event struct {
 }
 
 // Apply takes in an event, in any phase, and reports whether that may have woken a goroutine.
-// The event's Job must not be used afterwards.
+// The Job of a JobDone must not be used afterwards.
 func (s *Session) Apply(event *Event, now Time) (woke bool) {
 	switch event.Kind {
 	case Nudge:
@@ -55,6 +56,8 @@ func (s *Session) Apply(event *Event, now Time) (woke bool) {
 		} else {
 			s.work.output.push(event.Data, event.Backlog)
 		}
+	case pushesAdmitted:
+		s.admitPushes(event.Job)
 	case OutputEnded:
 		s.busy().output.ended = true
 	case hijacked:

@@ -87,6 +87,7 @@ type Job struct {
 	covered   int // requests that the job may still run, and has run
 	deferred  int // of those, the ones that the session knows to be deferred
 	collected int // output taken so far
+	filled    int // and holes
 	exclusive bool
 }
 
@@ -226,7 +227,7 @@ func (j *Job) End(now Time) {
 	}
 }
 
-// A hole is where in a job's output the reply of a deferred request belongs.
+// A hole is where in a job's output the reply of a deferred request belongs, or else the pushes so far.
 type hole struct {
 	reply     *Deferred
 	at, index int
@@ -239,6 +240,12 @@ func (j *Job) Defer(d *Deferred, due Time) {
 		d.body.Store(j.batch.body)
 	}
 	j.addHole(hole{d, j.counted, j.first + j.Finished})
+}
+
+// AdmitPushes is for between Next and the handler. The pushes posted before its event precede that handler's reply.
+func (j *Job) AdmitPushes() Event {
+	j.addHole(hole{at: j.counted})
+	return Event{Kind: pushesAdmitted, Job: j}
 }
 
 func (j *Job) addHole(h hole) {

@@ -144,6 +144,19 @@ func (o *output) push(message *buffer.Buffer, backlog *Backlog) {
 	o.charge(pushOverhead)
 }
 
+// letPushesPass moves the pushes that wait right behind p ahead of it.
+func (o *output) letPushesPass(p *place) {
+	for p.next != nil && p.next.pushes {
+		pushes := p.next
+		o.unlink(pushes)
+		if before := p.prev; before != nil && before.pushes {
+			before.chunks = append(before.chunks, pushes.chunks...)
+		} else {
+			o.insert(pushes, p)
+		}
+	}
+}
+
 // pieces appends the bytes that may be sent now, up to the capacity of the list.
 func (o *output) pieces(list [][]byte) [][]byte {
 	for p := o.head; p != nil && !o.discarding; p = p.next {

@@ -16,11 +16,12 @@ import (
 
 // simApp is what the application does with a connection, beside its handlers.
 type simApp struct {
-	running                    []*simJob
-	replies                    []*simReply // not yet done, or forgotten
-	backlog                    Backlog
-	halted, halfClosed, joined bool
-	delaying                   int // untimed delays to be ended
+	running            []*simJob
+	replies            []*simReply // not yet done, or forgotten
+	backlog            Backlog
+	halted, pushedTo   bool
+	halfClosed, joined bool
+	delaying           int // untimed delays to be ended
 }
 
 func (c *simConn) interrupt(event Event) {
@@ -43,7 +44,8 @@ func (c *simConn) push() {
 	defer Unshare(message, c.w.budget)
 	c.backlog.Add(message)
 	c.pushedAfter, c.sideOutput = append(c.pushedAfter, c.lastStarted), true
-	c.interrupt(Event{Kind: Pushed, Data: message, Backlog: &c.backlog})
+	c.post(Event{Kind: Pushed, Data: message, Backlog: &c.backlog})
+	c.pushedTo = true
 }
 
 func (c *simConn) closeWrite() bool {

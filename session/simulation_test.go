@@ -28,6 +28,7 @@ func TestSimulation(t *testing.T) {
 	seen := runSeeds(t, *schedules, 100, (*world).playAccidents)
 	for _, situation := range []string{
 		"recall", "pause", "read after a pause", "undecoded", "withheld", "body", "push", "parallel", "delay",
+		"push inside a batch",
 		"stream waits", "late failure", "forgotten", "grant", "overdraft", "held job",
 		"read timeout", "write timeout", "idle timeout", "heartbeat", "reset", "deaf",
 		"switch", "start TLS", "hijacked input", "overtaken", "half-close", "stop", "orderly",

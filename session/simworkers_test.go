@@ -219,18 +219,23 @@ func (j *simJob) returnFromHandler() {
 		j.Verdict, c.quitted = ErrClose, true
 	}
 	detached := !j.placed && !c.env.Inline
-	if j.reply = nil; j.Next(c.halted || detached || !c.w.calm && c.w.oneIn(30)) {
-		j.callHandler()
-	} else {
+	if j.reply = nil; !j.Next(c.halted || detached || !c.w.calm && c.w.oneIn(30)) {
 		j.end()
+		return
 	}
+	if c.pushedTo {
+		c.w.seen["push inside a batch"]++
+		c.pushedTo = false
+		c.post(j.AdmitPushes())
+	}
+	j.callHandler()
 }
 
 func (j *simJob) end() {
 	c, pool := j.conn, &j.conn.w.pool
 	is := func(other *simJob) bool { return other == j }
 	c.running, pool.jobs = slices.DeleteFunc(c.running, is), slices.DeleteFunc(pool.jobs, is)
-	j.running, c.halted = false, false
+	j.running, c.halted, c.pushedTo = false, false, false
 	j.End(c.w.now)
 	j.line.replySize.Add(j.Length / max(j.Finished, 1))
 	c.post(Event{Kind: JobDone, Job: j.Job})

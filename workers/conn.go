@@ -60,8 +60,8 @@ type Conn struct {
 	port  uint16
 	hasIP bool
 	slot  int32
-	// halted stops a batch between two requests, before the reactor could.
-	halted   atomic.Bool
+	// news tells a batch between two requests, before the reactor could, that it is halted or has been pushed to.
+	news     atomic.Uint32
 	endpoint atomic.Pointer[Endpoint]
 	layered  atomic.Pointer[Layered] // nil on a plain connection
 
@@ -166,9 +166,16 @@ func (c *Conn) Interrupt(event session.Event) {
 	c.halt()
 }
 
-func (c *Conn) halt() {
-	if !c.halted.Load() {
-		c.halted.Store(true)
+const (
+	halted uint32 = 1 << iota
+	pushedTo
+)
+
+func (c *Conn) halt() { c.tell(halted) }
+
+func (c *Conn) tell(news uint32) {
+	if c.news.Load()&news == 0 {
+		c.news.Or(news)
 	}
 }
 

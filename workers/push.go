@@ -6,6 +6,7 @@ import (
 	"iter"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hsha-go/hsha/internal/buffer"
@@ -48,10 +49,16 @@ func (c *Conn) push(message []byte, limit int) error {
 		defer session.Unshare(framed, c.endpoint.Load().Pool.budget)
 	}
 	if err = c.admit(framed, limit); err == nil && framed != nil {
-		// The replies of a batch's later requests would overtake the message.
-		c.Interrupt(session.Event{Kind: session.Pushed, Data: framed, Backlog: &c.backlog})
+		c.postPush(framed)
 	}
 	return err
+}
+
+func (c *Conn) postPush(framed *buffer.Buffer) {
+	c.Post(session.Event{Kind: session.Pushed, Data: framed, Backlog: &c.backlog})
+	if !c.endpoint.Load().Duplex { // which sends no replies that could overtake it
+		c.tell(pushedTo)
+	}
 }
 
 // frameShared charges a message once, however many peers it goes to. It returns nil if that has no bytes.
@@ -126,15 +133,18 @@ type Audience struct {
 	Conns    []*Conn
 	endpoint *Endpoint
 	message  *buffer.Buffer
+	released atomic.Bool // by one of the sender and the reactor
 }
 
 var audiences = sync.Pool{New: func() any { return new(Audience) }}
 
 // Release is for the reactor, once it has delivered the message.
 func (a *Audience) Release() {
-	clear(a.Conns)
-	*a = Audience{Conns: a.Conns[:0]}
-	audiences.Put(a)
+	if a.released.Swap(true) {
+		clear(a.Conns)
+		*a = Audience{Conns: a.Conns[:0]}
+		audiences.Put(a)
+	}
 }
 
 // Laggards are receivers of a broadcast that its source should wait for.
@@ -190,10 +200,11 @@ func post(gathered []*Audience) {
 		if message == nil {
 			continue
 		}
-		for _, c := range a.Conns {
-			c.halt() // as for Send
-		}
 		e.Mailbox.Post(Message{Event: session.Event{Kind: session.Pushed, Data: message}, Audience: a})
+		for _, c := range a.Conns {
+			c.tell(pushedTo)
+		}
+		a.Release()
 		session.Unshare(message, e.Pool.budget)
 	}
 }

@@ -17,10 +17,7 @@ func (c *Conn) SendBuffer(framed *buffer.Buffer, limit int) error {
 	defer session.Unshare(framed, budget)
 	err := c.admit(framed, limit)
 	if err == nil {
-		// Only a reply could overtake the push, and a duplex connection sends none.
-		if c.Post(session.Event{Kind: session.Pushed, Data: framed, Backlog: &c.backlog}); !c.endpoint.Load().Duplex {
-			c.halt()
-		}
+		c.postPush(framed)
 	}
 	return err
 }

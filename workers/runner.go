@@ -96,8 +96,8 @@ func (t Task) overdue(now session.Time) bool {
 
 func (r *runner) complete() {
 	job, conn := r.job, r.conn
-	if conn.halted.Load() {
-		conn.halted.Store(false)
+	if conn.news.Load() != 0 {
+		conn.news.Store(0)
 	}
 	r.large.Release()
 	job.End(conn.now())
@@ -166,11 +166,25 @@ func (r *runner) runRequests(from *origin) {
 		} else if r.handle(from, job.Payload(request)) {
 			continue
 		}
-		if !job.Next(r.conn.halted.Load() || r.detached.Load()) {
+		if !r.next() {
 			break
 		}
 	}
 	returned = true
+}
+
+// next moves the job on, unless the session should see to something first, such as a peer that lags on pushes.
+func (r *runner) next() bool {
+	c := r.conn
+	news := c.news.Load()
+	if !r.job.Next(news&halted != 0 || r.detached.Load() || news != 0 && c.backlog.Bytes() >= c.lagLimit()) {
+		return false
+	}
+	if news != 0 {
+		c.news.And(^pushedTo)
+		c.Post(r.job.AdmitPushes())
+	}
+	return true
 }
 
 // handle runs the handler, and reports whether it has also moved the job on to the next request.
@@ -185,7 +199,7 @@ func (r *runner) handle(from *origin, payload []byte) bool {
 		if unsent {
 			err, unsent = job.Send(r.protocol.Codec, reply, r.tag), false
 		}
-		if err == nil && !r.conn.halted.Load() && job.TryNext() {
+		if err == nil && r.conn.news.Load() == 0 && job.TryNext() {
 			return true
 		}
 	}
