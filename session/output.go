@@ -46,7 +46,6 @@ type output struct {
 	env        *Env
 	head, tail *place
 	lastEarly  *place
-	spare      place    // saves most pushes an allocation
 	backlog    *Backlog // counts the pushes
 	bytes      int
 	// undelivered is what the budget has been told waits for the peer, and kernel what it is charged beside that.
@@ -110,7 +109,7 @@ func (o *output) unlink(p *place) {
 }
 
 func (o *output) insertPart(chunks *buffer.Buffer, next *place) {
-	part := new(place)
+	part := o.env.places.get()
 	o.insert(part, next)
 	o.add(part, chunks)
 	o.finish(part)
@@ -133,10 +132,8 @@ func (o *output) add(p *place, chunks *buffer.Buffer) {
 func (o *output) push(message *buffer.Buffer, backlog *Backlog) {
 	last := o.tail
 	if last == nil || !last.pushes {
-		if last = &o.spare; last.listed {
-			last = new(place)
-		}
-		*last = place{pushes: true, finished: true}
+		last = o.env.places.get()
+		last.pushes, last.finished = true, true
 		o.insert(last, nil)
 	}
 	last.append(message)
@@ -150,7 +147,8 @@ func (o *output) letPushesPass(p *place) {
 		pushes := p.next
 		o.unlink(pushes)
 		if before := p.prev; before != nil && before.pushes {
-			before.chunks = append(before.chunks, pushes.chunks...)
+			before.chunks, pushes.chunks = append(before.chunks, pushes.chunks...), nil
+			o.removeIfSpent(pushes)
 		} else {
 			o.insert(pushes, p)
 		}
@@ -231,12 +229,16 @@ func (o *output) removeIfSpent(p *place) {
 	if p.listed {
 		o.unlink(p)
 	}
-	if job := p.job; job != nil {
+	switch job, record := p.job, p.record; {
+	case job != nil:
 		*job = Job{holes: job.holes}
 		o.env.jobs.put(job)
-	} else if record := p.record; record != nil {
+	case record != nil:
 		*record = deferral{}
 		o.env.deferrals.put(record)
+	default:
+		*p = place{}
+		o.env.places.put(p)
 	}
 }
 

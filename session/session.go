@@ -71,6 +71,7 @@ type Env struct {
 	works        freeList[work]
 	jobs         freeList[Job]
 	deferrals    freeList[deferral]
+	places       freeList[place]
 	smallBatches freeList[batch]
 }
 

@@ -9,7 +9,6 @@ import (
 
 // An outcome turns what a handler returned into a reply to send and a verdict on the connection.
 type outcome struct {
-	conn *Conn
 	// send frames a reply that is not nil.
 	send func(reply []byte) error
 	// answer has the failure answered, and reports whether the connection stays open. It is nil if that is too late.
@@ -20,12 +19,14 @@ type outcome struct {
 	verdict *error
 }
 
-func (o outcome) deliver(reply []byte, err error) {
+// deliver takes the connection apart, since as a field it would have the compiler put the others on the heap.
+func (o outcome) deliver(conn *Conn, reply []byte, err error) {
 	returned := false
 	defer func() {
 		if !returned {
-			*o.verdict = session.NewPanicError(recover())
-			o.conn.report(*o.verdict, true)
+			panicked := session.NewPanicError(recover())
+			*o.verdict = panicked
+			conn.report(panicked, true)
 		}
 	}()
 	if o.observe != nil {
@@ -37,7 +38,7 @@ func (o outcome) deliver(reply []byte, err error) {
 		}
 	}
 	if err != nil && o.answer == nil {
-		o.conn.report(err, true)
+		conn.report(err, true)
 	}
 	if err != nil && (o.answer == nil || !o.answer(err)) {
 		*o.verdict = err

@@ -72,7 +72,7 @@ func (r *Reply) Done(reply []byte, err error) bool {
 			conn.halt()
 		}
 	}()
-	result := outcome{conn: conn, verdict: &event.Err, observe: r.deferred.Observer, send: func(reply []byte) error {
+	result := outcome{verdict: &event.Err, observe: r.deferred.Observer, send: func(reply []byte) error {
 		framed, err := session.Frame(r.ctx.endpoint.Codec, reply, r.deferred.Tag)
 		event.Data = framed.Parted()
 		return err
@@ -84,7 +84,7 @@ func (r *Reply) Done(reply []byte, err error) bool {
 			return false
 		}
 	}
-	result.deliver(reply, err)
+	result.deliver(conn, reply, err)
 	return true
 }
 

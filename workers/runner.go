@@ -227,7 +227,7 @@ func (r *runner) largeReply(size int) []byte {
 // settle deals with a request that has ended with an error.
 func (r *runner) settle(deferred *Reply, reply []byte, err error) {
 	job := r.job
-	result := outcome{conn: r.conn, verdict: &job.Verdict, send: r.send}
+	result := outcome{verdict: &job.Verdict, send: r.send}
 	switch {
 	case deferred == nil:
 		result.answer = r.answer
@@ -236,7 +236,7 @@ func (r *runner) settle(deferred *Reply, reply []byte, err error) {
 	case deferred.Done(nil, err):
 		return
 	}
-	result.deliver(reply, err)
+	result.deliver(r.conn, reply, err)
 }
 
 func (r *runner) send(reply []byte) error {
