@@ -2,8 +2,12 @@ package wake
 
 import "sync"
 
-// keptCapacity keeps one burst from holding its memory for good.
-const keptCapacity = 1 << 12
+// A slice that has grown past keptCapacity goes after so many small drains in a row, so that one burst does not hold
+// its memory for good, nor each of many grow it again.
+const (
+	keptCapacity = 1 << 12
+	smallDrains  = 64
+)
 
 // A Queue carries values from any goroutine to one reactor.
 type Queue[T any] struct {
@@ -15,6 +19,7 @@ type Queue[T any] struct {
 
 	taken []T // the reactor's; swapped with posted
 	next  int
+	small int // drains in a row
 }
 
 // NewQueue returns a queue that raises signal. Several queues may share one.
@@ -50,7 +55,9 @@ func (q *Queue[T]) visitTaken(visit func(*T)) {
 		visit(&q.taken[q.next-1])
 	}
 	clear(q.taken)
-	if cap(q.taken) > keptCapacity && q.next > 0 && q.next < cap(q.taken)/16 {
+	if q.next >= keptCapacity/4 {
+		q.small = 0
+	} else if q.small = min(q.small+min(q.next, 1), smallDrains); q.small == smallDrains && cap(q.taken) > keptCapacity {
 		q.taken = nil
 	}
 	q.taken, q.next = q.taken[:0], 0
