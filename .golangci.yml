@@ -146,11 +146,11 @@ linters:
         unsafe:
           files:
             ["$all", "!${config-path}/io/**", "!${config-path}/wake/**", "!**/internal/weakchan/**",
-             "!**/bench/rawio/**", "!$test"]
+             "!**/internal/block/**", "!**/bench/rawio/**", "!$test"]
           list-mode: lax
           deny:
             - pkg: unsafe$
-              desc: unsafe stays in io/, wake/ and internal/weakchan, behind safe functions
+              desc: unsafe stays in io/, wake/, internal/weakchan and internal/block, behind safe functions
 
   exclusions:
     presets:

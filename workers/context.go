@@ -6,45 +6,37 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/block"
 	"github.com/hsha-go/hsha/internal/weakchan"
 	"github.com/hsha-go/hsha/session"
 )
 
-// slabSize trades allocations against the neighbours that one kept context keeps alive.
-// With the allocator's header, it just fits a size class.
-const slabSize = 63
-
-// A slab cuts small records from one allocation. They are never reused, so a handler may keep them.
-type slab[T any] struct{ free []T }
-
-func (s *slab[T]) cut() *T {
-	if len(s.free) == 0 {
-		s.free = make([]T, slabSize)
-	}
-	v := &s.free[0]
-	s.free = s.free[1:]
-	return v
-}
-
-// An origin is what the requests of one job have in common.
+// An origin is what consecutive requests of one job have in common.
 type origin struct {
 	conn   *Conn
 	runner *runner // nil outside a request
+	serial uint64  // of the first request, among its runner's
 	due    session.Time
 	// These are as of the start, since the connection's later values may come from this very context.
 	layered  *Layered
 	endpoint *Endpoint
+	// states lists those of the requests whose handlers have done something with their contexts, the latest first.
+	states atomic.Pointer[requestState]
 }
 
-// A requestContext is one request's context, and its identity.
-type requestContext struct {
-	*origin
-	serial uint64                       // among its runner's
-	state  atomic.Pointer[requestState] // nil until the handler does something with it
+// A requestContext is one request's context, and its identity. It is never reused, so a handler may keep it.
+type requestContext block.Handle[origin]
+
+func (c *requestContext) from() *origin { return (*block.Handle[origin])(c).Value() }
+
+func (c *requestContext) serial() uint64 {
+	return c.from().serial + uint64((*block.Handle[origin])(c).Index())
 }
 
 // requestState is the rest of a request's context.
 type requestState struct {
+	of       *requestContext
+	next     *requestState
 	streamer atomic.Pointer[streamer]
 
 	mu  sync.Mutex
@@ -57,20 +49,34 @@ type requestState struct {
 
 // Context returns a context that ends only with the connection.
 func (c *Conn) Context() context.Context {
-	from := &origin{conn: c, due: session.Never, layered: c.layered.Load(), endpoint: c.endpoint.Load()}
-	return &requestContext{origin: from}
+	b := &block.Block[origin]{
+		Value: origin{conn: c, due: session.Never, layered: c.layered.Load(), endpoint: c.endpoint.Load()},
+	}
+	return (*requestContext)(b.Handle(0))
+}
+
+// state is nil until used is called.
+func (c *requestContext) state() *requestState {
+	state := c.from().states.Load()
+	for state != nil && state.of != c {
+		state = state.next
+	}
+	return state
 }
 
 func (c *requestContext) used() *requestState {
-	if c.state.Load() == nil {
-		c.state.CompareAndSwap(nil, new(requestState))
+	for states := &c.from().states; ; {
+		latest := states.Load()
+		if state := c.state(); state != nil {
+			return state
+		}
+		states.CompareAndSwap(latest, &requestState{of: c, next: latest})
 	}
-	return c.state.Load()
 }
 
 // streamer is nil unless the request has a Reply that streams.
 func (c *requestContext) streamer() *streamer {
-	if state := c.state.Load(); state != nil {
+	if state := c.state(); state != nil {
 		return state.streamer.Load()
 	}
 	return nil
@@ -78,13 +84,13 @@ func (c *requestContext) streamer() *streamer {
 
 // whileRunning calls f, unless the handler has returned, and keeps it from being left behind meanwhile.
 func (c *requestContext) whileRunning(f func(*runner)) (running bool) {
-	r := c.runner
-	if r == nil || c.serial <= r.left.Load() {
+	r := c.from().runner
+	if r == nil || c.serial() <= r.left.Load() {
 		return false
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if running = c.serial > r.left.Load() && r.job.Touch(int(c.serial-r.firstSerial)); running {
+	if running = c.serial() > r.left.Load() && r.job.Touch(int(c.serial()-r.firstSerial)); running {
 		f(r)
 	}
 	return running
@@ -105,33 +111,34 @@ func (c *requestContext) Value(key any) any {
 	if key == (contextKey{}) {
 		return c
 	}
-	if c.layered != nil && c.layered.Values != nil {
-		if value := c.layered.Values.Value(key); value != nil {
+	if layered := c.from().layered; layered != nil && layered.Values != nil {
+		if value := layered.Values.Value(key); value != nil {
 			return value
 		}
 	}
-	return c.endpoint.Values.Value(key)
+	return c.from().endpoint.Values.Value(key)
 }
 
 // Deadline reports none, since streaming moves it. A derived context would rely on the first answer.
 func (*requestContext) Deadline() (time.Time, bool) { return time.Time{}, false }
 
-func (c *requestContext) Done() <-chan struct{} { return c.conn.watched().channelOf(c) }
+func (c *requestContext) Done() <-chan struct{} { return c.from().conn.watched().channelOf(c) }
 
 func (c *requestContext) Err() error {
-	if c.state.Load() == nil && c.conn.endedAt() == session.Never && (c.due == session.Never || c.conn.now() < c.due) {
+	conn, due := c.from().conn, c.from().due
+	if c.state() == nil && conn.endedAt() == session.Never && (due == session.Never || conn.now() < due) {
 		return nil
 	}
 	_, err := c.check()
 	if err != nil {
-		c.conn.watched().closeChannelOf(c)
+		conn.watched().closeChannelOf(c)
 	}
 	return err
 }
 
 // AfterFunc lets package context derive from this one without a goroutine.
 func (c *requestContext) AfterFunc(f func()) (stop func() bool) {
-	return c.conn.watched().setAlarm(c, f)
+	return c.from().conn.watched().setAlarm(c, f)
 }
 
 // check returns when the request times out, and why its context has ended, if it has.
@@ -143,15 +150,15 @@ func (c *requestContext) check() (due session.Time, err error) {
 }
 
 func (c *requestContext) checkLocked(state *requestState) (due session.Time, err error) {
-	due = c.due
+	due = c.from().due
 	if s := state.streamer.Load(); s != nil {
 		due = s.reply.deferred.Due()
 	}
-	switch ended := c.conn.endedAt(); {
+	switch ended := c.from().conn.endedAt(); {
 	case state.err != nil:
 	case ended < due:
 		state.err = context.Canceled
-	case due != session.Never && c.conn.now() >= due:
+	case due != session.Never && c.from().conn.now() >= due:
 		state.err = context.DeadlineExceeded
 	}
 	return due, state.err
@@ -163,6 +170,6 @@ func (c *requestContext) renew(timeout time.Duration) {
 	state.mu.Lock()
 	defer state.mu.Unlock()
 	if _, err := c.checkLocked(state); err == nil {
-		state.streamer.Load().reply.deferred.Renew(session.Later(c.conn.now(), timeout))
+		state.streamer.Load().reply.deferred.Renew(session.Later(c.from().conn.now(), timeout))
 	}
 }

@@ -119,7 +119,7 @@ func (c *Conn) mayPileUp() bool {
 func prepareToWait(ctx context.Context) (conn *Conn, running bool, err error) {
 	if request := requestOf(ctx); request != nil {
 		running, err = request.prepareToWait()
-		conn = request.conn
+		conn = request.from().conn
 	}
 	return conn, running, err
 }

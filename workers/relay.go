@@ -57,7 +57,7 @@ func Relay(last session.Config) Protocol {
 
 func relay(ctx context.Context, c *Conn, _, _ []byte) ([]byte, error) {
 	to := State[partner](c).conn
-	if err := to.SendBuffer(ctx.(*requestContext).runner.job.TakePayload(), memory.Unlimited); err != nil {
+	if err := to.SendBuffer(ctx.(*requestContext).from().runner.job.TakePayload(), memory.Unlimited); err != nil {
 		c.Abort(session.ErrPartnerFailed)
 	} else if to.backlog.Bytes() >= to.lagLimit() {
 		c.Interrupt(session.Event{Kind: session.DelayAsked, Interval: session.Never})

@@ -52,10 +52,14 @@ func Defer(ctx context.Context) (reply *Reply) {
 
 func (c *requestContext) newReply(r *runner) *Reply {
 	reply := &Reply{ctx: c}
-	r.job.Defer(&reply.deferred, c.due)
+	r.job.Defer(&reply.deferred, c.from().due)
 	reply.deferred.Observer, reply.deferred.Tag = r.observe, r.tag
 	return reply
 }
+
+func (r *Reply) conn() *Conn { return r.ctx.from().conn }
+
+func (r *Reply) protocol() *Protocol { return r.ctx.from().endpoint.Protocol }
 
 // Done ends the reply, and reports false if it was done already.
 func (r *Reply) Done(reply []byte, err error) bool {
@@ -63,7 +67,7 @@ func (r *Reply) Done(reply []byte, err error) bool {
 	if !first {
 		return false
 	}
-	conn, event := r.ctx.conn, session.Event{Kind: session.ReplyDone, Reply: &r.deferred}
+	conn, event := r.conn(), session.Event{Kind: session.ReplyDone, Reply: &r.deferred}
 	defer func() {
 		if s := r.ctx.streamer(); s != nil {
 			r.endStream(s)
@@ -73,11 +77,11 @@ func (r *Reply) Done(reply []byte, err error) bool {
 		}
 	}()
 	result := outcome{verdict: &event.Err, observe: r.deferred.Observer, send: func(reply []byte) error {
-		framed, err := session.Frame(r.ctx.endpoint.Codec, reply, r.deferred.Tag)
+		framed, err := session.Frame(r.protocol().Codec, reply, r.deferred.Tag)
 		event.Data = framed.Parted()
 		return err
 	}}
-	if answerable && r.ctx.endpoint.OnError != nil {
+	if answerable && r.protocol().OnError != nil {
 		// OnError may use the connection's state, so it gets a job and takes turns with the handlers.
 		result.answer = func(failure error) bool {
 			event.Kind, event.Err = session.ReplyFailed, failure
@@ -93,7 +97,7 @@ func (r *Reply) Write(p []byte) (int, error) { return r.stream(session.Part{Data
 
 // Send streams one frame.
 func (r *Reply) Send(message []byte) error {
-	framed, err := session.Frame(r.ctx.endpoint.Codec, message, r.deferred.Tag)
+	framed, err := session.Frame(r.protocol().Codec, message, r.deferred.Tag)
 	if framed != nil {
 		defer framed.Release()
 		_, err = r.stream(session.Part{Data: framed.B, Framed: true})
@@ -103,19 +107,19 @@ func (r *Reply) Send(message []byte) error {
 
 func (r *Reply) stream(part session.Part) (written int, err error) {
 	const largestWindow = 512 << 10
-	if r.ctx.endpoint.Datagrams {
+	if r.protocol().Datagrams {
 		return 0, errStreamPackets
 	}
 	if part.FromHandler, err = r.ctx.prepareToWait(); err != nil {
 		return 0, err
 	}
-	conn, s := r.ctx.conn, r.streaming()
+	conn, s := r.conn(), r.streaming()
 	s.writing.Lock()
 	defer s.writing.Unlock()
-	defer r.renew(s, r.ctx.endpoint.RequestTimeout)
+	defer r.renew(s, r.protocol().RequestTimeout)
 	// The write timeout judges a stream that waits for its peer, since it can see slower progress.
 	waits := func() { r.renew(s, session.Never) }
-	window := min(largestWindow, r.ctx.endpoint.MaxPending/2+1)
+	window := min(largestWindow, r.protocol().MaxPending/2+1)
 	return r.deferred.Write(part, window, conn.endpoint.Load().Pool.budget, conn.Post, waits)
 }
 
@@ -127,9 +131,9 @@ func (r *Reply) Read(p []byte) (int, error) {
 	if _, err := r.ctx.prepareToWait(); err != nil {
 		return 0, err
 	}
-	n, err := r.deferred.Read(p, r.ctx.conn.Post)
+	n, err := r.deferred.Read(p, r.conn().Post)
 	if n > 0 {
-		r.renew(r.streaming(), r.ctx.endpoint.RequestTimeout)
+		r.renew(r.streaming(), r.protocol().RequestTimeout)
 	}
 	return n, err
 }
@@ -143,7 +147,7 @@ func (r *Reply) streaming() *streamer {
 }
 
 func (r *Reply) renew(s *streamer, timeout time.Duration) {
-	if r.ctx.due == session.Never {
+	if r.ctx.from().due == session.Never {
 		return
 	}
 	s.mu.Lock()
@@ -153,7 +157,7 @@ func (r *Reply) renew(s *streamer, timeout time.Duration) {
 	}
 	if !s.begun {
 		s.begun = true
-		r.ctx.conn.watched().letTimeoutMove(s)
+		r.conn().watched().letTimeoutMove(s)
 	}
 	if s.untimed {
 		timeout = session.Never
@@ -171,9 +175,9 @@ func (r *Reply) endStream(s *streamer) {
 	}
 	if s.done, s.readTimer, s.writeTimer = true, nil, nil; s.begun {
 		if r.deferred.Due() == session.Never {
-			r.ctx.renew(r.ctx.endpoint.RequestTimeout)
+			r.ctx.renew(r.protocol().RequestTimeout)
 		}
-		r.ctx.conn.watched().fixTimeout(s)
+		r.conn().watched().fixTimeout(s)
 	}
 }
 
@@ -185,13 +189,13 @@ func (r *Reply) Hijack() bool {
 	s.untimed = true
 	s.mu.Unlock()
 	r.renew(s, session.Never)
-	return r.deferred.Hijack(r.ctx.conn.Interrupt)
+	return r.deferred.Hijack(r.conn().Interrupt)
 }
 
 // SetReadDeadline limits Read.
 func (r *Reply) SetReadDeadline(t time.Time) {
 	s := r.streaming()
-	s.setDeadline(&s.readTimer, t, func(limit session.Deadline) { r.deferred.LimitReads(limit, r.ctx.conn.Post) })
+	s.setDeadline(&s.readTimer, t, func(limit session.Deadline) { r.deferred.LimitReads(limit, r.conn().Post) })
 }
 
 // SetWriteDeadline limits Write and Send.

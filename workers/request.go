@@ -15,7 +15,7 @@ var errNotRunning = errors.New("hsha: the context is not that of a handler that 
 // request's own, whose Err is much cheaper than its Done.
 func ConnOf(ctx context.Context) (conn *Conn, own bool) {
 	if c := requestOf(ctx); c != nil {
-		return c.conn, ctx == context.Context(c)
+		return c.from().conn, ctx == context.Context(c)
 	}
 	return nil, false
 }
@@ -30,8 +30,10 @@ func withRunner(ctx context.Context, f func(*runner)) error {
 
 // Tag returns the tag that the reply of a running handler will get.
 func Tag(ctx context.Context) codec.Tag {
-	if c := requestOf(ctx); c != nil && c.runner != nil && c.serial > c.runner.left.Load() {
-		return c.runner.tag
+	if c := requestOf(ctx); c != nil {
+		if r := c.from().runner; r != nil && c.serial() > r.left.Load() {
+			return r.tag
+		}
 	}
 	return 0
 }
@@ -90,18 +92,18 @@ func Detach(ctx context.Context) error {
 
 // RefuseInline fails if the caller is a handler on a reactor, which must not wait.
 func RefuseInline(ctx context.Context) error {
-	if c := requestOf(ctx); c != nil && c.conn.endpoint.Load().Inline && calledInline() {
+	if c := requestOf(ctx); c != nil && c.from().conn.endpoint.Load().Inline && calledInline() {
 		return errWaitInline
 	}
 	return nil
 }
 
 // Woke is for an inline handler, with its own context, that has made a goroutine runnable.
-func Woke(ctx context.Context) { ctx.(*requestContext).runner.woke = true }
+func Woke(ctx context.Context) { ctx.(*requestContext).from().runner.woke = true }
 
 // Following is for an inline handler, with its own context. It counts the requests behind its own in the job.
 func Following(ctx context.Context) int {
-	job := ctx.(*requestContext).runner.job
+	job := ctx.(*requestContext).from().runner.job
 	return len(job.Requests) - job.Finished - 1
 }
 

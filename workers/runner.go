@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/hsha-go/hsha/codec"
+	"github.com/hsha-go/hsha/internal/block"
 	"github.com/hsha-go/hsha/internal/buffer"
 	"github.com/hsha-go/hsha/session"
 )
@@ -45,8 +46,8 @@ type runner struct {
 	deferred *Reply
 	observe  func(reply []byte, err error)
 
-	origins   slab[origin]
-	contexts  slab[requestContext]
+	contexts  *block.Block[origin] // the latest
+	unused    []block.Block[origin]
 	small     [smallReply]byte
 	large     *buffer.Buffer
 	lastReply int // its size, as a guess at the next one's
@@ -71,9 +72,8 @@ func (r *runner) run(task Task) {
 	if announce {
 		r.conn.Post(session.Event{Kind: session.Nudge})
 	}
-	from := r.origins.cut()
-	*from = origin{conn: r.conn, runner: r, due: session.Later(now, r.protocol.RequestTimeout)}
-	from.layered, from.endpoint, r.firstSerial = r.conn.layered.Load(), r.conn.endpoint.Load(), r.serial+1
+	r.firstSerial = r.serial + 1
+	r.newContexts(session.Later(now, r.protocol.RequestTimeout), r.conn.layered.Load())
 	if job.Observer != nil {
 		job.Observer(nil, job.Err)
 	}
@@ -81,12 +81,12 @@ func (r *runner) run(task Task) {
 	case job.Verdict != nil:
 		r.conn.report(job.Verdict, true)
 	case job.Kind >= session.OpenHook:
-		r.runHook(from)
+		r.runHook()
 	default:
 		if task.overdue(now) {
 			job.Err = session.ErrBusy
 		}
-		r.runRequests(from)
+		r.runRequests()
 	}
 }
 
@@ -106,11 +106,24 @@ func (r *runner) complete() {
 	conn.Post(session.Event{Kind: session.JobDone, Job: job})
 }
 
-func (r *runner) enter(from *origin) *requestContext {
-	ctx := r.contexts.cut()
+// newContexts cuts a block from a slab, whose size trades allocations against the neighbours that a kept context holds.
+func (r *runner) newContexts(due session.Time, layered *Layered) {
+	const slabSize = 19 // which just fits a size class
+	if len(r.unused) == 0 {
+		r.unused = make([]block.Block[origin], slabSize)
+	}
+	r.contexts, r.unused = &r.unused[0], r.unused[1:]
+	from := &r.contexts.Value
+	from.conn, from.runner, from.serial, from.due = r.conn, r, r.serial+1, due
+	from.layered, from.endpoint = layered, r.conn.endpoint.Load()
+}
+
+func (r *runner) enter() *requestContext {
+	if from := &r.contexts.Value; r.serial+1-from.serial == block.Handles {
+		r.newContexts(from.due, from.layered)
+	}
 	r.serial++
-	ctx.origin, ctx.serial = from, r.serial
-	return ctx
+	return (*requestContext)(r.contexts.Handle(int(r.serial - r.contexts.Value.serial)))
 }
 
 // leave follows a handler with what it returned, and gives its reply if it deferred one.
@@ -125,7 +138,7 @@ func (r *runner) leave(reply []byte, err error) *Reply {
 	return deferred
 }
 
-func (r *runner) runHook(from *origin) {
+func (r *runner) runHook() {
 	returned := false
 	defer func() {
 		if r.leave(nil, nil); !returned {
@@ -135,12 +148,12 @@ func (r *runner) runHook(from *origin) {
 	}()
 	switch r.job.Kind {
 	case session.OpenHook:
-		r.job.Verdict = r.protocol.OnOpen(r.enter(from), r.conn)
+		r.job.Verdict = r.protocol.OnOpen(r.enter(), r.conn)
 		if errors.Is(r.job.Verdict, session.ErrClose) { // here, since the Unwrap of a nil pointer may panic
 			r.job.Verdict = session.ErrClose
 		}
 	case session.DrainHook:
-		r.protocol.OnDrain(r.enter(from), r.conn)
+		r.protocol.OnDrain(r.enter(), r.conn)
 	default:
 		r.runOnClose(r.job.Err)
 	}
@@ -148,7 +161,7 @@ func (r *runner) runHook(from *origin) {
 }
 
 // runRequests ends the job at a panic. The session then hands out the requests after it again.
-func (r *runner) runRequests(from *origin) {
+func (r *runner) runRequests() {
 	job, returned := r.job, false
 	defer func() {
 		if !returned {
@@ -163,7 +176,7 @@ func (r *runner) runRequests(from *origin) {
 		request := job.Requests[job.Finished]
 		if r.tag = request.Tag; job.Err != nil {
 			r.settle(nil, nil, job.Err)
-		} else if r.handle(from, job.Payload(request)) {
+		} else if r.handle(job.Payload(request)) {
 			continue
 		}
 		if !r.next() {
@@ -188,12 +201,12 @@ func (r *runner) next() bool {
 }
 
 // handle runs the handler, and reports whether it has also moved the job on to the next request.
-func (r *runner) handle(from *origin, payload []byte) bool {
+func (r *runner) handle(payload []byte) bool {
 	job, reply := r.job, r.small[:0]
 	if size := max(len(payload), min(r.lastReply, largestGuess)); size > smallReply {
 		reply = r.largeReply(size)
 	}
-	reply, err := r.protocol.Handler(r.enter(from), r.conn, payload, reply)
+	reply, err := r.protocol.Handler(r.enter(), r.conn, payload, reply)
 	length, unsent := job.Length, reply != nil
 	if r.lastReply = len(reply); err == nil && !job.Touched() {
 		if unsent {

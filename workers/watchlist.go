@@ -97,7 +97,7 @@ func (w *watchlist) channelOf(ctx *requestContext) chan struct{} {
 }
 
 func (w *watchlist) channelLocked(ctx *requestContext) chan struct{} {
-	if ctx.due == session.Never {
+	if ctx.from().due == session.Never {
 		if w.done == nil {
 			if w.done = make(chan struct{}); w.conn.endedAt() != session.Never {
 				close(w.done)
@@ -138,7 +138,7 @@ func (w *watchlist) watchChannel(ctx *requestContext) {
 func (w *watchlist) closeChannelOf(ctx *requestContext) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if ctx.due == session.Never {
+	if ctx.from().due == session.Never {
 		closeOnce(w.done)
 	} else {
 		closeOnce(ctx.used().done)
@@ -171,7 +171,7 @@ func (w *watchlist) addAlarm(a *alarm) {
 func (w *watchlist) ring(a *alarm) (next session.Time) {
 	due, err := a.ctx.check()
 	if err == nil {
-		if due == session.Never && a.ctx.due != session.Never { // its stream waits for the peer
+		if due == session.Never && a.ctx.from().due != session.Never { // its stream waits for the peer
 			return session.Later(w.conn.now(), w.conn.endpoint.Load().RequestTimeout)
 		}
 		return due
