@@ -3,6 +3,7 @@ package hsha_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -114,6 +115,27 @@ func TestPauseDelaysLaterRequestsUntilItEndsOrTheServerStops(t *testing.T) {
 		expectReceived(t, c, "pause 1h\n")
 		check(t, f.stop())
 		expectReceived(t, c, "last\n")
+	})
+}
+
+func TestOverdueRequestsRunOnlyWhileRefusingThemWouldSaveNothing(t *testing.T) {
+	onClock(t, hsha.Limits{MaxQueueWait: time.Millisecond}, func(t *testing.T, _ *fixture, h *hshatest.Harness) {
+		expectBehind := func(sleep time.Duration, served bool) {
+			c := h.Dial()
+			c.Send(fmt.Sprint("sleep ", sleep, "\nlate\n"))
+			h.Advance(sleep)
+			if got := c.Received(); strings.HasSuffix(got, "late\n") != served {
+				t.Errorf("behind %v got %q", sleep, got)
+			}
+		}
+		expectBehind(2*time.Millisecond, false)
+		c, cheap := h.Dial(), strings.Repeat("x\n", 1000)
+		for range 50 {
+			c.Send(cheap)
+			expectReceived(t, c, cheap)
+		}
+		expectBehind(2*time.Millisecond, true)
+		expectBehind(time.Second, false)
 	})
 }
 

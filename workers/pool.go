@@ -28,6 +28,7 @@ type Pool struct {
 	// These are copies, for those who do not take the lock.
 	ready, held, busy, detached atomic.Int32
 	spin                        atomic.Bool
+	thrift                      thrift
 
 	mu       sync.Mutex
 	line     line

@@ -63,7 +63,7 @@ type summary struct {
 func (r *runner) run(task Task) {
 	job := task.Job
 	r.job, r.conn, r.protocol = job, task.Conn, task.Conn.endpoint.Load().Protocol
-	defer r.complete()
+	defer r.complete(job.Kind == session.Requests && job.Err == nil && r.protocol.MaxQueueWait != session.Never)
 	now := r.conn.now()
 	run, announce := job.Begin(now)
 	if !run {
@@ -90,17 +90,15 @@ func (r *runner) run(task Task) {
 	}
 }
 
-func (t Task) overdue(now session.Time) bool {
-	return t.Job.Kind == session.Requests && now-t.Job.Arrived > t.Conn.endpoint.Load().MaxQueueWait
-}
-
-func (r *runner) complete() {
+func (r *runner) complete(mayBeShed bool) {
 	job, conn := r.job, r.conn
 	if conn.news.Load() != 0 {
 		conn.news.Store(0)
 	}
 	r.large.Release()
-	job.End(conn.now())
+	if job.End(conn.now()); mayBeShed {
+		conn.endpoint.Load().Pool.thrift.learn(job)
+	}
 	r.last = summary{started: job.Started, ended: job.Ended, replySize: job.Length / max(job.Finished, 1)}
 	r.job, r.conn, r.large, r.changing = nil, nil, nil, false
 	conn.Post(session.Event{Kind: session.JobDone, Job: job})
