@@ -2,10 +2,14 @@ package httpd
 
 import (
 	"bufio"
+	"context"
 	"crypto/tls"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"strings"
 	"sync"
 	"testing"
@@ -56,6 +60,38 @@ func TestTheDefaultsLetATransferPause(t *testing.T) {
 		must(t, err)
 		if body, err := io.ReadAll(response.Body); err != nil || string(body) != "/"+part+part {
 			t.Errorf("got %s with %d bytes, and %v", response.Status, len(body), err)
+		}
+	})
+}
+
+func TestTheDefaultsLetAHandlerWait(t *testing.T) {
+	save := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/events" {
+			w.(http.Flusher).Flush()
+		}
+		select {
+		case <-time.After(time.Hour):
+			_, _ = io.WriteString(w, "saved")
+		case <-r.Context().Done():
+		}
+	})
+	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: "backend"})
+	proxy.Transport = &http.Transport{
+		DisableKeepAlives: true,
+		DialContext: func(context.Context, string, string) (net.Conn, error) {
+			ours, theirs := net.Pipe()
+			_ = (&http.Server{Handler: save}).Serve(&loneListener{theirs})
+			return ours, nil
+		},
+	}
+	mux := http.NewServeMux()
+	mux.Handle("/", save)
+	mux.Handle("/proxy", proxy)
+	onBothClocks(t, mux.ServeHTTP, 0, func(t *testing.T, connect func() *client) {
+		for _, path := range []string{"/wait", "/events", "/proxy"} {
+			c := connect()
+			must(t, c.SetDeadline(time.Time{}))
+			c.send(getPath(path)).expect(http.StatusOK, "saved")
 		}
 	})
 }

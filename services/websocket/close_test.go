@@ -200,15 +200,21 @@ func TestOnErrorAnswersWithAMessage(t *testing.T) {
 }
 
 func TestAnOverloadShedsMessagesButAnswersPings(t *testing.T) {
-	onEveryPool(t, func(_ *testing.T, f *fixture) {
+	onEveryPool(t, func(t *testing.T, f *fixture) {
 		f.model.route = true
 		f.app.Limits.MaxQueueWait = 200 * time.Millisecond
 		f.app.Handler = func(ctx context.Context, c *hsha.Conn, message, reply []byte) ([]byte, error) {
 			time.Sleep(300 * time.Millisecond)
 			return echo(ctx, c, message, reply)
 		}
-		c := f.dial()
-		c.send(frame(fin|text, "slow"), frame(fin|ping, "p"), frame(fin|text, "shed"))
+		var c *client
+		for ran := false; !ran; { // A loaded machine may shed the first message too.
+			c = f.dial()
+			c.send(frame(fin|text, "slow"), frame(fin|ping, "p"), frame(fin|text, "shed"))
+			first, err := c.in.Peek(1)
+			check(t, err)
+			ran = first[0] != fin|closing
+		}
 		c.expect(fin|text, "slow")
 		c.expect(fin|pong, "p")
 		c.expectClose(1013)

@@ -4,13 +4,17 @@ import (
 	"bytes"
 	"compress/flate"
 	"context"
+	"encoding/hex"
 	"io"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 
 	"github.com/hsha-go/hsha"
+	"github.com/hsha-go/hsha/hshatest"
+	"github.com/hsha-go/hsha/services/websocket"
 )
 
 // The numbers in the names of these tests are sections of RFC 7692.
@@ -177,6 +181,28 @@ func TestABroadcastReachesEachInItsOwnForm(t *testing.T) {
 		for pair := range slices.Chunk(clients, 2) {
 			pair[0].expect(fin|blob, news)
 			pair[1].expectDeflated(blob, news)
+		}
+	})
+}
+
+func TestABroadcastIsCompressedOnce(t *testing.T) {
+	const members, size = 8, 2 << 20
+	opened := make(chan *hsha.Conn, members)
+	app := &hsha.Server{Handler: echo, OnOpen: func(_ context.Context, c *hsha.Conn) error { opened <- c; return nil }}
+	server := websocket.NewServer(app, websocket.Options{Compress: true})
+	hshatest.Run(t, server, func(t *testing.T, h *hshatest.Harness) {
+		var conns []*hsha.Conn
+		for range members {
+			h.Dial().Send(requestWith(offer))
+			conns = append(conns, <-opened)
+		}
+		noise := make([]byte, size/2)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+		check(t, hsha.Broadcast(hex.AppendEncode(nil, noise), slices.Values(conns)))
+		h.Advance(0)
+		// Nobody reads, so each compressed form that was made is still held.
+		if held := server.Stats().Buffered; held < size/2 || held >= 2*size {
+			t.Errorf("the server holds %d bytes", held)
 		}
 	})
 }

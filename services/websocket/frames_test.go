@@ -232,3 +232,33 @@ func Test10_4_AnOversizeMessageIsRefusedByItsHeader(t *testing.T) {
 		f.refuses(1009, frame(fin|blob, noise(2<<20)))
 	})
 }
+
+func TestAReplyMayBeAnyPartOfALargeMessage(t *testing.T) {
+	const cut = 5
+	onEveryModel(t, func(_ *testing.T, f *fixture) {
+		f.app.Handler = func(_ context.Context, _ *hsha.Conn, message, _ []byte) ([]byte, error) {
+			switch message[0] {
+			case 'h':
+				return message[:len(message)-cut], nil
+			case 't':
+				return message[cut:], nil
+			case 'x':
+				message[1] = 0xff
+			}
+			return message, nil
+		}
+		c := f.dial()
+		for _, size := range []int{40_000, 70_000, 1<<20 - 1} {
+			body := strings.Repeat("0123456", size/7)
+			c.echoes("w" + body)
+			c.send(frame(fin|blob, "h"+body), frame(fin|blob, "small"))
+			c.expect(fin|blob, "h"+body[:len(body)-cut])
+			c.expect(fin|blob, "small")
+			c.send(frame(text, "t"), frame(fin|ping, "p"), frame(fin, body))
+			c.expect(fin|pong, "p")
+			c.expect(fin|text, body[cut-1:])
+		}
+		c.send(frame(fin|text, strings.Repeat("x", 1<<20)))
+		c.expectClose(1011)
+	})
+}
