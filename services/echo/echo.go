@@ -12,8 +12,8 @@ import (
 func NewServer() *hsha.Server {
 	return &hsha.Server{
 		Codec: codec.Raw(),
-		Handler: func(_ context.Context, _ *hsha.Conn, request, reply []byte) ([]byte, error) {
-			return append(reply, request...), nil
+		Handler: func(_ context.Context, _ *hsha.Conn, request, _ []byte) ([]byte, error) {
+			return request, nil
 		},
 	}
 }
