@@ -9,7 +9,7 @@ import (
 	"github.com/hsha-go/hsha"
 )
 
-// An exchange is one request and its response, in one allocation.
+// An exchange is one request and its response, in one allocation. It just fits a size class.
 type exchange struct {
 	ctx      requestContext
 	storage  requestStorage
@@ -19,7 +19,6 @@ type exchange struct {
 // serve runs the handler and gives the job's result.
 func (x *exchange) serve(request *http.Request, upgrades bool) (out []byte, err error) {
 	service, conn := x.ctx.service, x.ctx.conn
-	*request = *request.WithContext(&x.ctx) // Written so, the copy stays on the stack.
 	if upgrades {
 		ctx := newUpgradeContext(&x.ctx)
 		defer ctx.release()
@@ -67,12 +66,12 @@ func (x *exchange) release(request *http.Request, start time.Time) {
 		_ = request.MultipartForm.RemoveAll()
 	}
 	if observe := x.ctx.service.observe; observe != nil {
-		if w.taken != nil && w.status == 0 {
-			w.status = w.taken.status()
+		if w.stage == hijacked && w.status == 0 {
+			w.status = w.stream.Load().taken.status()
 		}
 		observe(Outcome{
 			Conn: x.ctx.conn, Request: request, Status: w.status, Bytes: w.written, Duration: time.Since(start),
-			Aborted: w.aborted, Hijacked: w.taken != nil,
+			Aborted: w.aborted, Hijacked: w.stage == hijacked,
 		})
 	}
 }

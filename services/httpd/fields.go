@@ -6,11 +6,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
-	"time"
 )
 
 func appendStatusLine(dst []byte, http11 bool, status int) []byte {
+	if http11 && status == http.StatusOK {
+		return append(dst, "HTTP/1.1 200 OK\r\n"...)
+	}
 	if http11 {
 		dst = append(dst, "HTTP/1.1 "...)
 	} else {
@@ -31,7 +32,7 @@ func appendField(dst []byte, name, value string) []byte {
 	start := len(dst)
 	dst = append(dst, textproto.TrimString(value)...)
 	for i, c := range dst[start:] {
-		if c == '\r' || c == '\n' {
+		if c <= '\r' && (c == '\r' || c == '\n') {
 			dst[start+i] = ' '
 		}
 	}
@@ -57,12 +58,6 @@ type field struct {
 // sortedFields lists a header by name, in scratch while that has room. Like net/http, it drops a field whose name is
 // not a token. It also reports whether any name announces a trailer with http.TrailerPrefix.
 func sortedFields(header http.Header, scratch []field) (fields []field, prefixed bool) {
-	if len(header) == 1 {
-		// This is the commonest header, and a look-up costs a fraction of starting to range over a map.
-		if values, ok := header["Content-Type"]; ok {
-			return append(scratch, field{"Content-Type", values}), false
-		}
-	}
 	fields = scratch
 	for name, values := range header {
 		if name != "" && consistsOf(name, tokenByte) {
@@ -73,25 +68,4 @@ func sortedFields(header http.Header, scratch []field) (fields []field, prefixed
 	}
 	slices.SortFunc(fields, func(a, b field) int { return strings.Compare(a.name, b.name) })
 	return fields, prefixed
-}
-
-type dateField struct {
-	line  []byte
-	until time.Time
-}
-
-// latestDate saves formatting the same second again for every response.
-var latestDate atomic.Pointer[dateField]
-
-func appendDate(dst []byte) []byte {
-	date := latestDate.Load()
-	if date == nil || time.Until(date.until) <= 0 { // Until reads one clock, where Now reads two.
-		now := time.Now()
-		date = &dateField{
-			line:  appendField(nil, "Date", now.UTC().Format(http.TimeFormat)),
-			until: now.Add(time.Second - time.Duration(now.Nanosecond())),
-		}
-		latestDate.Store(date)
-	}
-	return append(dst, date.line...)
 }

@@ -47,18 +47,10 @@ func positionOf(mark int64) position {
 
 func (p position) mark() int64 { return p.count<<phaseBits | int64(p.phase) }
 
-func (framer) Decode(in *codec.Input) (codec.Frame, error) {
+func (*framer) Decode(in *codec.Input) (codec.Frame, error) {
 	if at := positionOf(in.Mark); at.phase != atHead {
 		return decodeBody(in, at)
 	}
-	return decodeRequest(in)
-}
-
-func (framer) Encode(dst, reply []byte, _ codec.Tag) ([]byte, error) {
-	return append(dst, reply...), nil
-}
-
-func decodeRequest(in *codec.Input) (codec.Frame, error) {
 	if size := emptyLines(in.Data); size > 0 {
 		return codec.Frame{Size: size, Flags: codec.Skip}, nil
 	}
@@ -74,9 +66,13 @@ func decodeRequest(in *codec.Input) (codec.Frame, error) {
 	return frameRequest(in)
 }
 
+func (*framer) Encode(dst, reply []byte, _ codec.Tag) ([]byte, error) {
+	return append(dst, reply...), nil
+}
+
 func frameRequest(in *codec.Input) (codec.Frame, error) {
-	head, err := scanHead(in.Data[:min(len(in.Data), in.Max)])
-	switch {
+	var head head
+	switch err := head.scan(in.Data[:min(len(in.Data), in.Max)]); {
 	case err != nil:
 		return codec.Frame{}, err
 	case head.size == 0 && len(in.Data) >= in.Max:

@@ -36,7 +36,7 @@ func frameAll(input string, piece, maxFrame int) (requests []framed, err error) 
 			arrived = min(arrived+piece, len(data))
 		}
 		in.Data, in.EOF = data[start:arrived], arrived == len(data)
-		frame, err := framer{}.Decode(&in)
+		frame, err := new(framer).Decode(&in)
 		if err != nil {
 			return requests, err
 		}
@@ -181,7 +181,7 @@ func TestBodyIsStreamedUnlessItHasArrivedAndFitsTheFrame(t *testing.T) {
 		{len(request), len(request) - 1, len(request) - 30, codec.Exclusive | codec.More},
 		{len(request) - 1, len(request), len(request) - 30, codec.Exclusive | codec.More},
 	} {
-		frame, err := framer{}.Decode(&codec.Input{Data: []byte(request[:c.arrived]), Max: c.maxFrame})
+		frame, err := new(framer).Decode(&codec.Input{Data: []byte(request[:c.arrived]), Max: c.maxFrame})
 		if err != nil || frame.Size != c.size || frame.Flags != c.flags {
 			t.Errorf("%+v: got %+v, %v", c, frame, err)
 		}

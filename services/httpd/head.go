@@ -34,8 +34,8 @@ func (h *head) streams(size int) bool {
 	return h.chunked || h.length > 0 && (h.expects || h.length > int64(min(maxWholeBody, size-h.size)))
 }
 
-// scanHead checks the whole lines of the head that starts data.
-func scanHead(data []byte) (h head, err error) {
+// scan checks the whole lines of the head that starts data.
+func (h *head) scan(data []byte) (err error) {
 	for start, lines := 0, 0; err == nil; lines++ {
 		length := bytes.IndexByte(data[start:], '\n')
 		if length < 0 {
@@ -55,18 +55,22 @@ func scanHead(data []byte) (h head, err error) {
 			err = h.noteRequestLine(line)
 		case len(line) == 0:
 			h.size = start
-			err = h.check()
-			return h, err
+			return h.check()
 		case lines > maxFields:
 			err = errTooManyFields
 		default:
 			err = h.noteField(line)
 		}
 	}
-	return h, err
+	return err
 }
 
 func (h *head) noteRequestLine(line []byte) error {
+	if len(line) > len("GET "+usualVersion) && string(line[:len("GET ")]) == "GET " &&
+		string(line[len(line)-len(usualVersion):]) == usualVersion {
+		h.http11, h.safe = true, true
+		return nil
+	}
 	method := line[:span(line, tokenByte)]
 	space := bytes.LastIndexByte(line, ' ')
 	if len(method) == 0 || space <= len(method) || line[len(method)] != ' ' {

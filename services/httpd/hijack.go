@@ -40,7 +40,7 @@ func (w *response) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 		w.body.withdrawContinue()
 		conn.unread = w.body.surrender()
 	}
-	w.taken, w.stage, w.err = conn, hijacked, http.ErrHijacked
+	w.stream.Load().taken, w.stage, w.err = conn, hijacked, http.ErrHijacked
 	_ = conn.SetDeadline(time.Time{})
 	conn.closeAfter(w.ctx.service.standIn.stopped)
 	return conn, bufio.NewReadWriter(bufio.NewReader(conn), bufio.NewWriter(conn)), nil

@@ -39,7 +39,7 @@ func (o Options) NewServer(h http.Handler) *hsha.Server {
 	service := &service{observe: o.Observe}
 	service.standIn.Handler, service.http2.cleartext = h, o.CleartextHTTP2
 	return &hsha.Server{
-		Codec:       framer{},
+		Codec:       new(framer),
 		Handler:     service.answer,
 		OnError:     service.answerFailure,
 		Prepare:     service.prepare,
@@ -68,6 +68,7 @@ type service struct {
 	standIn standIn // holds the handler
 	observe func(Outcome)
 	http2   http2Service
+	dates   dateCache
 }
 
 // answer is the server's Handler.
@@ -80,7 +81,7 @@ func (s *service) answer(job context.Context, c *hsha.Conn, frame, reply []byte)
 		return s.answerPreface(job, c, reply)
 	}
 	x := &exchange{ctx: requestContext{job: job, conn: c, service: s}}
-	request, body, err := x.storage.parse(frame)
+	request, body, err := x.storage.parse(&x.ctx, frame)
 	if err != nil {
 		return s.refuse(c, err, reply), hsha.ErrClose
 	}

@@ -189,15 +189,16 @@ func TestWhatAHandlerKeepsStaysItsOwn(t *testing.T) {
 }
 
 func TestDateFollowsTheClock(t *testing.T) {
-	t.Parallel()
-	client := dial(t, serve(t, echo))
-	for end := time.Now().Add(1200 * time.Millisecond); time.Now().Before(end); time.Sleep(100 * time.Millisecond) {
-		before := time.Now().Add(-time.Millisecond).Truncate(time.Second)
-		date, err := http.ParseTime(client.send(getPath("/")).expect(http.StatusOK, "/").Header.Get("Date"))
-		if err != nil || date.Before(before) || date.After(time.Now()) {
-			t.Fatalf("got %v, %v at %v", date, err, time.Now())
+	onBothClocks(t, echo, 0, func(t *testing.T, connect func() *client) {
+		client := connect()
+		for range 200 {
+			date, err := http.ParseTime(client.send(getPath("/")).expect(http.StatusOK, "/").Header.Get("Date"))
+			if err != nil || !date.Equal(time.Now().Truncate(time.Second)) {
+				t.Fatalf("got %v, %v at %v", date, err, time.Now())
+			}
+			time.Sleep(37 * time.Millisecond)
 		}
-	}
+	})
 }
 
 func TestRequestDescribesItsTLSConnection(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"time"
 
 	"github.com/hsha-go/hsha"
 	"github.com/hsha-go/hsha/codec"
@@ -61,7 +62,7 @@ func refusalFor(err error) *refusal {
 
 func (r *refusal) appendResponse(dst []byte) []byte {
 	text := fmt.Sprintf("%d %s: %s\n", r.status, http.StatusText(r.status), r.reason)
-	dst = appendDate(appendStatusLine(dst, true, r.status))
+	dst = appendDate(appendStatusLine(dst, true, r.status), time.Now())
 	dst = appendField(dst, "Content-Type", "text/plain; charset=utf-8")
 	dst = appendContentLength(dst, int64(len(text)))
 	dst = appendField(dst, "Connection", "close")
@@ -90,7 +91,8 @@ func (s *service) answerFailure(c *hsha.Conn, err error, frame, reply []byte) (r
 		return nil, false
 	}
 	// A streamed body may be huge, or held back for a 100 Continue that will not come.
-	head, _ := scanHead(frame)
+	var head head
+	_ = head.scan(frame) // The framer has passed it.
 	stayOpen = head.http11 && !head.closes() && !head.streams(len(frame))
 	if reply = appendStatusLine(reply, true, status); errors.Is(err, hsha.ErrBusy) {
 		reply = appendField(reply, "Retry-After", "1")
@@ -100,7 +102,7 @@ func (s *service) answerFailure(c *hsha.Conn, err error, frame, reply []byte) (r
 
 // endFailure completes the response to a request that was shed or has timed out. With no body, it suits HEAD.
 func endFailure(head []byte, stayOpen bool) []byte {
-	head = appendContentLength(appendDate(head), 0)
+	head = appendContentLength(appendDate(head, time.Now()), 0)
 	if !stayOpen {
 		head = appendField(head, "Connection", "close")
 	}

@@ -2,6 +2,7 @@ package httpd
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -44,11 +45,13 @@ func (s *source) Read(p []byte) (int, error) {
 }
 
 // parse reads a frame that the framer has passed. The body is nil if the request has none.
-func (s *requestStorage) parse(frame []byte) (*http.Request, *body, error) {
+func (s *requestStorage) parse(ctx context.Context, frame []byte) (*http.Request, *body, error) {
+	// Written so, the copy stays on the stack. It is cheapest now, when it holds no pointer for the collector to note.
+	s.request = *new(http.Request).WithContext(ctx)
 	size := s.parseUsual(frame)
 	switch {
 	case size == 0:
-		return parseAny(frame)
+		return parseAny(ctx, frame)
 	case s.request.ContentLength == 0:
 		return &s.request, nil, nil
 	}
@@ -60,8 +63,9 @@ func (s *requestStorage) parse(frame []byte) (*http.Request, *body, error) {
 var readers = sync.Pool{New: func() any { return bufio.NewReaderSize(nil, maxChunkMetadata) }}
 
 // parseAny leaves a request to net/http's parser.
-func parseAny(frame []byte) (*http.Request, *body, error) {
-	head, _ := scanHead(frame)
+func parseAny(ctx context.Context, frame []byte) (*http.Request, *body, error) {
+	var head head
+	_ = head.scan(frame) // The framer has passed it.
 	b := &body{source: source{frame: frame[:head.size]}}
 	reader := readers.Get().(*bufio.Reader)
 	reader.Reset(&b.source)
@@ -76,6 +80,7 @@ func parseAny(frame []byte) (*http.Request, *body, error) {
 	if err != nil {
 		return nil, nil, errHead
 	}
+	*request = *request.WithContext(ctx) // The body fills in the Trailer of this very one.
 	expectation := request.Header.Get("Expect")
 	if expectation != "" && !httpguts.HeaderValuesContainsToken([]string{expectation}, "100-continue") {
 		return nil, nil, errExpectation

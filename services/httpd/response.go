@@ -34,8 +34,7 @@ type response struct {
 	body   *body                  // the request's, or nil
 	stream atomic.Pointer[stream] // nil until it is needed
 	header http.Header
-	taken  *hijackedConn // set by Hijack
-	late   *lateFlush    // nil until streamBuffer is held
+	late   *lateFlush // nil until streamBuffer is held
 
 	// out[:ready] is fit for the wire, and the rest is body that still needs its framing.
 	out   []byte

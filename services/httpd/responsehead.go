@@ -1,6 +1,7 @@
 package httpd
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
@@ -18,17 +19,46 @@ const sniffLength = 512
 
 // stated is what the handler's header said at WriteHeader, as far as the rest of the response depends on it.
 type stated struct {
+	rare *rareFields // nil if it had none of them
+
+	hasLength, hasTrailers, hasType, hasDate bool
+}
+
+type rareFields struct {
 	connection string
 	coding     string // of Transfer-Encoding
 	trailers   string // the names that Trailer lists
+}
 
-	hasLength, hasTrailers, hasType, hasDate bool
+var noRareFields rareFields
+
+func (s *stated) get() *rareFields { return cmp.Or(s.rare, &noRareFields) }
+
+func (s *stated) set() *rareFields {
+	if s.rare == nil {
+		s.rare = new(rareFields)
+	}
+	return s.rare
 }
 
 // openHead writes the handler's fields at once, which spares the copy of the header that net/http takes here.
 func (w *response) openHead(status int) {
 	w.stage, w.status = headOpen, status
 	w.out = appendStatusLine(w.out, w.http11, status)
+	var types []string
+	if len(w.header) == 1 {
+		// This is the commonest header, and a look-up costs a fraction of starting to range over a map.
+		types = w.header["Content-Type"]
+	}
+	if types != nil && status != http.StatusNotModified {
+		w.out, w.stated.hasType = appendFields(w.out, "Content-Type", types), true
+	} else if len(w.header) > 0 {
+		w.appendHeader()
+	}
+	w.ready = len(w.out)
+}
+
+func (w *response) appendHeader() {
 	var scratch [usualFields]field
 	fields, prefixed := sortedFields(w.header, scratch[:0])
 	w.stated.hasTrailers = prefixed
@@ -37,7 +67,6 @@ func (w *response) openHead(status int) {
 			w.out = appendFields(w.out, f.name, f.values)
 		}
 	}
-	w.ready = len(w.out)
 }
 
 // noteField reports whether a field goes out as it is. Those that frame the body are left to closeHead, but for a length.
@@ -50,10 +79,10 @@ func (w *response) noteField(f field) (verbatim bool) {
 	case "Content-Length":
 		return w.noteLength(first) && allowsBody(w.status)
 	case "Transfer-Encoding":
-		w.stated.coding = first
+		w.stated.set().coding = first
 		return false
 	case "Connection":
-		w.stated.connection = strings.Join(f.values, ", ")
+		w.stated.set().connection = strings.Join(f.values, ", ")
 		w.closing = w.closing || httpguts.HeaderValuesContainsToken(f.values, "close")
 		return false
 	case "Content-Type":
@@ -64,7 +93,7 @@ func (w *response) noteField(f field) (verbatim bool) {
 	case "Date":
 		w.stated.hasDate = true
 	case "Trailer":
-		w.stated.trailers = strings.Join(f.values, ",")
+		w.stated.set().trailers = strings.Join(f.values, ",")
 		w.stated.hasTrailers = w.stated.hasTrailers || len(f.values) > 0
 	}
 	return true
@@ -91,7 +120,7 @@ func (w *response) noteLength(value string) (verbatim bool) {
 // measure gives a length to a short response that is complete before any of it was sent. An empty answer to HEAD gets
 // none, since its handler may have skipped the body.
 func (w *response) measure() {
-	if !w.stated.hasLength && !w.stated.hasTrailers && w.stated.coding == "" && w.written <= maxMeasuredBody &&
+	if !w.stated.hasLength && !w.stated.hasTrailers && w.stated.get().coding == "" && w.written <= maxMeasuredBody &&
 		(!w.isHead || w.written > 0) {
 		w.length = w.written
 	}
@@ -100,22 +129,22 @@ func (w *response) measure() {
 // closeHead chooses the body's framing and ends the head. The body starts with what is held, and then more.
 func (w *response) closeHead(more []byte) {
 	var scratch [192]byte
-	tail := scratch[:0]
+	tail, coding := scratch[:0], w.stated.get().coding
 	if !w.stated.hasDate {
-		tail = appendDate(tail)
+		tail = w.ctx.service.dates.append(tail)
 	}
-	if !w.stated.hasType && w.stated.coding == "" && w.held()+len(more) > 0 {
+	if !w.stated.hasType && coding == "" && w.held()+len(more) > 0 {
 		tail = appendField(tail, "Content-Type", sniff(w.out[w.ready:], more))
 	}
 	switch {
-	case w.length >= 0 && allowsBody(w.status) && (w.stated.coding == "" || w.stated.coding == "identity"):
+	case w.length >= 0 && allowsBody(w.status) && (coding == "" || coding == "identity"):
 		if !w.stated.hasLength {
 			tail = appendContentLength(tail, w.length)
 		}
 	case !w.hasBody():
-	case w.http11 && w.stated.coding != "identity":
+	case w.http11 && coding != "identity":
 		w.framing = byChunks
-		if coding := w.stated.coding; coding != "" && coding != "chunked" {
+		if coding != "" && coding != "chunked" {
 			tail = appendField(tail, "Transfer-Encoding", coding)
 		}
 		tail = append(tail, "Transfer-Encoding: chunked\r\n"...)
@@ -137,18 +166,19 @@ func (w *response) closeHead(more []byte) {
 }
 
 func (w *response) connectionField() string {
+	stated := w.stated.get().connection
 	switch {
 	case w.status == http.StatusSwitchingProtocols:
-		return w.stated.connection
-	case w.closing && httpguts.HeaderValuesContainsToken([]string{w.stated.connection}, "close"):
+		return stated
+	case w.closing && httpguts.HeaderValuesContainsToken([]string{stated}, "close"):
 	case w.closing && w.http11:
 		return "close"
 	case w.closing:
 		return "" // HTTP/1.0 closes unless it says otherwise.
-	case w.stated.connection == "" && !w.http11:
+	case stated == "" && !w.http11:
 		return "keep-alive"
 	}
-	return w.stated.connection
+	return stated
 }
 
 func sniff(held, more []byte) string {
@@ -178,7 +208,7 @@ func (w *response) sendInterim(status int) {
 // appendTrailers writes the fields that Trailer announced, and those named with http.TrailerPrefix.
 func (w *response) appendTrailers(dst []byte) []byte {
 	trailers := http.Header{}
-	for name := range strings.SplitSeq(w.stated.trailers, ",") {
+	for name := range strings.SplitSeq(w.stated.get().trailers, ",") {
 		if name = http.CanonicalHeaderKey(strings.TrimSpace(name)); w.header[name] != nil {
 			trailers[name] = append(trailers[name], w.header[name]...)
 		}

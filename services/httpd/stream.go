@@ -14,7 +14,8 @@ type stream struct {
 	mu            sync.Mutex
 	reply         *hsha.Reply // nil until it is opened, so that a deadline alone defers nothing
 	writeDeadline time.Time
-	ending        *time.Timer // of the request's context
+	taken         *hijackedConn // set by Hijack, and for the handler's goroutine alone
+	ending        *time.Timer   // of the request's context
 }
 
 func (s *stream) open(job context.Context) *hsha.Reply {

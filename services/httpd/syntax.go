@@ -1,14 +1,13 @@
 package httpd
 
 import (
-	"bytes"
 	"net/http"
 	"net/url"
 
 	"golang.org/x/net/http/httpguts"
 )
 
-const crlf = "\r\n"
+const crlf, usualVersion = "\r\n", " HTTP/1.1"
 
 // A class is a set of the places in a head where a byte may stand.
 type class uint8
@@ -69,9 +68,17 @@ func trimEnd[T chars](s T) T {
 
 func isBlank(c byte) bool { return c == ' ' || c == '\t' }
 
-// isWord compares without case. Equal lengths keep out the letters beyond ASCII that fold to k and s.
+// isWord compares with a word in lower case. Only the letters of ASCII fold.
 func isWord(s []byte, word string) bool {
-	return len(s) == len(word) && bytes.EqualFold(s, []byte(word))
+	if len(s) != len(word) {
+		return false
+	}
+	for i, c := range s {
+		if c != word[i] && (c-'A' > 'Z'-'A' || c+'a'-'A' != word[i]) {
+			return false
+		}
+	}
+	return true
 }
 
 // canonical is http.CanonicalHeaderKey, with a short cut for the names that nearly every message has.

@@ -32,65 +32,60 @@ func (s *requestStorage) parseUsual(frame []byte) (size int) {
 	if size > maxUsualHead {
 		return 0
 	}
-	line, fields, ok := cutLine(string(frame[:size]))
-	if !ok || !s.parseRequestLine(line) || !s.parseFields(fields) {
+	fields, ok := s.parseRequestLine(string(frame[:size]))
+	if !ok || !s.parseFields(fields) {
 		return 0
 	}
 	return size
 }
 
-func cutLine(text string) (line, rest string, endsWell bool) {
-	end := strings.IndexByte(text, '\n')
-	if end < 1 || text[end-1] != '\r' {
-		return "", "", false
+func (s *requestStorage) parseRequestLine(head string) (fields string, ok bool) {
+	r, start := &s.request, span(head, tokenByte)+1
+	if start >= len(head) || head[start] != '/' {
+		return "", false
 	}
-	return text[:end-1], text[end+1:], true
-}
-
-func (s *requestStorage) parseRequestLine(line string) bool {
-	const version = " HTTP/1.1"
-	r := &s.request
-	start, end := strings.IndexByte(line, ' ')+1, len(line)-len(version)
-	if start >= end || line[start] != '/' || line[end:] != version {
-		return false
+	pathEnd := start + span(head[start:], pathByte)
+	end := pathEnd + span(head[pathEnd:], queryByte)
+	if fields, ok = strings.CutPrefix(head[end:], usualVersion+crlf); !ok {
+		return "", false
 	}
-	r.Method, r.RequestURI, r.Body = line[:start-1], line[start:end], http.NoBody
-	r.Proto, r.ProtoMajor, r.ProtoMinor = version[1:], 1, 1
-	path, query := r.RequestURI, ""
-	if mark := strings.IndexByte(path, '?'); mark >= 0 {
-		path, query, s.url.ForceQuery = path[:mark], path[mark+1:], mark == len(path)-1
+	r.Method, r.RequestURI, r.Body = head[:start-1], head[start:end], http.NoBody
+	r.Proto, r.ProtoMajor, r.ProtoMinor = usualVersion[1:], 1, 1
+	switch r.URL, s.url.Path = &s.url, head[start:pathEnd]; head[pathEnd] {
+	case ' ':
+	case '?':
+		s.url.RawQuery, s.url.ForceQuery = head[pathEnd+1:end], pathEnd+1 == end
+	default:
+		var err error
+		r.URL, err = url.ParseRequestURI(r.RequestURI)
+		ok = err == nil
 	}
-	if consistsOf(path, pathByte) && consistsOf(query, queryByte) {
-		s.url.Path, s.url.RawQuery, r.URL = path, query, &s.url
-		return true
-	}
-	var err error
-	r.URL, err = url.ParseRequestURI(r.RequestURI)
-	return err == nil && !strings.Contains(r.RequestURI, " ")
+	return fields, ok
 }
 
 func (s *requestStorage) parseFields(fields string) bool {
-	r, count := &s.request, strings.Count(fields, "\n")-2 // less Host and the empty line
-	values := s.values[:]
-	if count > len(values) {
-		values = make([]string, count)
+	const worthCounting = 128 // bytes, in which there are seldom more fields than a new map has room for
+	r, values := &s.request, s.values[:]
+	if len(fields) < worthCounting {
+		r.Header = http.Header{}
+	} else {
+		r.Header = make(http.Header, max(strings.Count(fields, "\n")-2, 0)) // less Host and the empty line
 	}
-	r.Header = make(http.Header, max(count, 0))
 	for stored := 0; fields != crlf; {
-		line, rest, ok := cutLine(fields)
-		colon := strings.IndexByte(line, ':')
-		if !ok || colon < 0 || !consistsOf(line[colon:], valueByte) {
+		colon := span(fields, tokenByte)
+		end := colon + span(fields[colon:], valueByte)
+		if end == colon || !strings.HasPrefix(fields[end:], crlf) {
 			return false
 		}
-		name, value := canonical(line[:colon]), trim(line[colon+1:])
-		if fields = rest; !s.noteField(name, value) {
+		name, value := canonical(fields[:colon]), trim(fields[colon+1:end])
+		if fields = fields[end+len(crlf):]; !s.noteField(name, value) {
 			return false
 		}
 		if name == "Host" {
 			continue
 		}
 		if len(values) == 0 {
-			return false
+			values = make([]string, strings.Count(fields, "\n")+1)
 		}
 		values[0] = value
 		r.Header[name], values = values[:1:1], values[1:]

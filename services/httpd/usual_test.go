@@ -17,7 +17,7 @@ import (
 func checkUsual(t *testing.T, input string) bool {
 	t.Helper()
 	in := codec.Input{Data: []byte(input), Max: testMax}
-	frame, err := framer{}.Decode(&in)
+	frame, err := new(framer).Decode(&in)
 	if err != nil || frame.End == 0 {
 		return false
 	}
