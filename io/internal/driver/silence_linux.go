@@ -1,0 +1,10 @@
+package driver
+
+import (
+	"time"
+
+	"github.com/hsha-go/hsha/io/internal/sys"
+)
+
+// Silence is [sys.Silence]. Only the drivers that hold a descriptor have it.
+func (*readiness) Silence(c Conn) (quiet time.Duration, lost bool) { return sys.Silence(fdOf(c)) }
