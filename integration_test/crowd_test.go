@@ -30,6 +30,7 @@ import (
 
 var (
 	crowdTimes = flag.Int("crowd.times", 1, "multiply each crowd by this, up to the descriptor limit")
+	crowdLead  = flag.Duration("crowd.lead", 0, "how long a stalled crowd has to itself before the first fresh client")
 	crowdHost  = flag.String("crowd.host", "127.0.0.1", "the `address` that BenchmarkCrowd's servers listen on")
 	crowdUnder = flag.String("crowd.under", "", "a `command` that runs those servers, such as 'ip netns exec far'")
 )
@@ -145,7 +146,7 @@ func kernelQueues(pid int) (bytes int) {
 
 // A crowdOutcome is what became of a row.
 type crowdOutcome struct {
-	visits []time.Duration // of fresh clients, sorted
+	visits []time.Duration // of fresh clients, in the order that they came
 	took   time.Duration
 	queues int // the most that the kernel held
 }
@@ -153,22 +154,28 @@ type crowdOutcome struct {
 // play sends a fresh client every 100 ms until the crowd has finished, or for the given time if it stalls. A steady
 // crowd is hurried after that time.
 func (s stage) play(t testing.TB, row crowd.Row, length time.Duration) (o crowdOutcome) {
-	ctx, cancel := context.WithTimeout(t.Context(), length+time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), *crowdLead+length+2*time.Minute)
 	defer cancel()
-	start := time.Now()
 	c := s.Gather(ctx, min(row.Peers**crowdTimes, machine.SpareDescriptors()-500), row.Act)
 	defer c.Leave()
+	if row.Stalls {
+		time.Sleep(*crowdLead)
+	}
+	start := time.Now()
 	var visitors sync.WaitGroup
 	var mu sync.Mutex
 	for tick := 1; time.Since(start) < length && (row.Stalls || !isClosed(c.Done())); tick++ {
 		if time.Sleep(100 * time.Millisecond); tick%10 == 0 {
 			o.queues = max(o.queues, kernelQueues(s.pid))
 		}
+		mu.Lock()
+		o.visits = append(o.visits, 0)
+		mu.Unlock()
 		visitors.Go(func() {
 			took, err := row.Visit(ctx, s.Target)
 			mu.Lock()
 			defer mu.Unlock()
-			if o.visits = append(o.visits, took); err != nil && !t.Failed() {
+			if o.visits[tick-1] = took.Round(10 * time.Microsecond); err != nil && !t.Failed() {
 				t.Errorf("a fresh client, after %v: %v", took, err)
 			}
 		})
@@ -180,12 +187,15 @@ func (s stage) play(t testing.TB, row crowd.Row, length time.Duration) (o crowdO
 	}
 	o.took = time.Since(start)
 	visitors.Wait()
-	slices.Sort(o.visits)
 	return o
 }
 
 func (s stage) measure(b *testing.B, row crowd.Row) {
 	o := s.play(b, row, 12*time.Second)
+	if testing.Verbose() {
+		b.Log(o.visits)
+	}
+	slices.Sort(o.visits)
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(o.visits[len(o.visits)/2].Seconds()*1000, "fresh-median-ms")
 	b.ReportMetric(o.visits[len(o.visits)-1].Seconds()*1000, "fresh-worst-ms")

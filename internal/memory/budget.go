@@ -74,7 +74,7 @@ func (b *Budget) HasRoom(size int) bool { return b.used.Load()+int64(size) <= b.
 func (b *Budget) Free() int { return int(max(b.limit-b.used.Load(), 0)) }
 
 // MayRun reports whether a job may start whose reply is expected to take size bytes: as measured on its connection,
-// or else guessed from others. Guesses leave the last eighth to a [Reserve].
+// or else guessed from others. Guesses leave the last quarter to a [Reserve], and to the growth of those that run.
 func (b *Budget) MayRun(size int, measured bool) bool {
 	used := b.used.Load()
 	if used < b.limit/2 || b.replies.Load() < b.limit/4 { // memory held by requests is freed only by running them
@@ -83,7 +83,7 @@ func (b *Budget) MayRun(size int, measured bool) bool {
 	if measured {
 		return int64(size) < (b.limit-used)/repliesInFree
 	}
-	return used+int64(size) <= b.limit/8*7
+	return b.HasRoom(size)
 }
 
 // Borrow lets in up to count more deferred requests of unknown reply size, and returns how many. All connections
