@@ -129,3 +129,18 @@ func TestADialledConnectionNeverMakesWayForBeingUnanswered(t *testing.T) {
 	check(t, out.Send([]byte("still here")))
 	sink.expect("still here")
 }
+
+// Waiting 5 s for each pair that gets in would outlast the probe.
+func TestPeersThatStalledInTheBacklogMakeWayAtOnce(t *testing.T) {
+	onEveryModel(t, func(t *testing.T, f *fixture) {
+		if f.model.tls || f.model.wrapped || f.model.onNet() {
+			t.Skip("a handshake in the backlog waits for the server, and package net cannot tell how long a peer has")
+		}
+		f.Limits.MaxConns, f.Limits.ReadTimeout = 2, hsha.Off
+		f.start()
+		for range 16 {
+			f.dialPlain().send("half a line")
+		}
+		f.probe()
+	})
+}

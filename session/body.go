@@ -27,6 +27,7 @@ type body struct {
 	// The session's own.
 	charged     int
 	awaited     bool // the peer is expected to send it now
+	paced       bool // the read clock has begun to judge it
 	ownDeadline bool // the reader's deadline stands in for the read timeout
 }
 

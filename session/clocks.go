@@ -23,12 +23,14 @@ type readClock struct {
 	lookedAt, nextLook Time
 	pace               memory.Pace
 	paused             bool
+	asked              bool // the kernel, about the silence since the last input
+	excused            bool // a lost segment, since the last bulk
 }
 
 func (c *readClock) received(bytes int, now Time) {
 	const trickle = 512
-	if c.last = now; bytes >= trickle {
-		c.lastBulk = now
+	if c.last, c.asked = now, false; bytes >= trickle {
+		c.lastBulk, c.excused = now, false
 	}
 	c.pace.Moved(bytes, now)
 }
@@ -42,7 +44,7 @@ func (c *readClock) time(now Time) Time {
 }
 
 func (c *readClock) awaitOpening(due, now Time) {
-	c.frameDue = due
+	c.frameDue, c.asked, c.excused = due, false, false
 	c.pace.Start(now)
 }
 
@@ -51,6 +53,17 @@ func (c *readClock) await(timeout time.Duration, now Time) {
 	if c.frameDue == 0 {
 		c.awaitOpening(Later(c.time(now), timeout), now)
 	}
+}
+
+// excuseLoss waits for a lost segment to be sent again. Its arrival ends the excuse.
+func (c *readClock) excuseLoss(now Time) {
+	if c.excused {
+		return
+	}
+	if c.excused = true; c.frameDue != 0 {
+		c.frameDue = max(c.frameDue, now+memory.Backoff)
+	}
+	c.pace.Start(now + memory.Backoff)
 }
 
 // extend lets a large frame take as long as it needs, at the slowest pace that counts as progress.
@@ -63,7 +76,7 @@ func (c *readClock) extend(bytes int, timeout time.Duration, now Time) {
 // resume ends a pause, and returns how long it was.
 func (c *readClock) resume(now Time) time.Duration {
 	pause := now - c.pausedAt
-	if c.paused, c.last = false, now; c.frameDue != 0 {
+	if c.paused, c.asked, c.last = false, false, now; c.frameDue != 0 {
 		c.frameDue = Later(c.frameDue, pause)
 	}
 	c.pace.Resume(now)
@@ -88,10 +101,6 @@ func (c *readClock) lookAgain(unread int, now Time) bool {
 		c.lookedAt = max(now, 1)
 	}
 	return true
-}
-
-func (c *readClock) stalled(now Time) bool {
-	return c.frameDue != 0 && !c.paused && c.pace.Stalled(now)
 }
 
 // A writeClock times the peer's taking of output. A slow reader drains the kernel's queue for a long time before the

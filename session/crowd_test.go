@@ -26,11 +26,12 @@ const (
 //   - The memory in use never passes twice the budget, beside the KernelCost of each peer that is behind. The workers
 //     are no more than could fill the budget with one reply each, since nothing tells the size of a first reply.
 //   - Every fast or slow peer gets all its replies, and there is no 2 × Patience in which none of them moves.
+//     That includes those whose TCP backs off after a lost segment.
 //   - A small request is answered in pingTurns turns, while a worker and a 32nd of the budget are free. On a new
 //     connection that takes one more condition: that it does not come along with other first requests.
 func TestCrowd(t *testing.T) {
 	seen := runSeeds(t, *crowds, 1, (*world).playCrowd)
-	for _, situation := range []string{"grant", "overdraft", "held job", "eviction", "ping while tight"} {
+	for _, situation := range []string{"grant", "overdraft", "held job", "eviction", "ping while tight", "lost segment"} {
 		if *crowds >= 60 && seen[situation] == 0 {
 			t.Errorf("no crowd reached %q", situation)
 		}
@@ -55,11 +56,17 @@ type crowdPeer struct {
 	step   int // bytes that it moves at a time, if slow
 	period time.Duration
 	due    Time
+	loses  bool // a segment, after its start, which it sends again at slowUntil
 }
 
 // move sends and reads for one tick.
 func (p *crowdPeer) move() (moved bool) {
 	k, now, most := &p.socket, p.w.now, 1<<20
+	if k.lost = p.loses && k.sent > p.start && k.sent < len(p.input) && now < slowUntil; k.lost {
+		p.w.seen["lost segment"]++
+		p.take(most)
+		return true
+	}
 	switch left := p.start - k.sent - k.acked; {
 	case p.pace == fast || p.pace == slow && now >= slowUntil:
 	case p.pace != slow && left > 0:
@@ -153,11 +160,12 @@ func (cr *crowd) plan(count int) (arrivals []*arrival) {
 	for range kinds {
 		errand, s := w.errand(w.largestReply)
 		paces := pick(w, []pace{fast}, []pace{slow}, []pace{slow, stalled}, []pace{fast, slow, trickling, stalled})
-		spread := pick(w, 1, 3*time.Second)
+		spread, lossy := pick(w, 1, 3*time.Second), w.oneIn(3)
 		for range count / kinds {
 			p := crowdPeer{errand: errand, pace: pick(w, paces...), start: w.IntN(w.largestReply / 2), step: 1}
 			p.due = w.now + time.Duration(w.Int64N(int64(spread)))
 			if p.period = pick(w, 100*time.Millisecond, 500*time.Millisecond); p.pace == slow {
+				p.loses = lossy && w.oneIn(2)
 				p.step = pick(w, 2<<10, 8<<10, 50<<10) * int(p.period) / int(time.Second)
 			}
 			arrivals = append(arrivals, &arrival{p, script{input: s.input, requests: slices.Clone(s.requests)}})

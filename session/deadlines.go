@@ -6,6 +6,10 @@ import "time"
 type Queues struct {
 	// Unread is input, and Undelivered output that the peer has not acknowledged.
 	Unread, Undelivered int
+	// These explain an empty input queue, where the kernel can and [Session.Expects] holds. Lost says that the peer
+	// has sent more, which was dropped on the way. Quiet is how long it has been free to send, and has not.
+	Lost  bool
+	Quiet time.Duration
 }
 
 func (s *Session) setHeartbeat(interval time.Duration, now Time) {
@@ -88,7 +92,7 @@ func (s *Session) Tick(now Time, kernel Queues) {
 	if now >= w.writing.deadline() {
 		s.tickOutput(now, kernel)
 	}
-	if now >= s.inputDeadline() && s.phase < Lingering {
+	if s.hear(kernel, now); now >= s.inputDeadline() && s.phase < Lingering {
 		if s.patient(now) && w.reading.lookAgain(kernel.Unread, now) {
 			return
 		}

@@ -45,8 +45,38 @@ func (s *Session) Excuse(now Time) {
 	}
 }
 
-// Stalled returns the memory that closing the session would free, if its peer has stalled, and else 0. It asks for
-// the kernel's queues before it says so. It is called only while others wait, so it also takes back an unused grant.
+// Expects reports whether the peer owes input that the session would read. That includes a body that has begun while
+// its handler has yet to ask for it, as when its job waits for memory. Before the first byte, the peer may be waiting
+// for permission.
+func (s *Session) Expects() bool {
+	w := s.work
+	if w == nil || w.reading.paused {
+		return false
+	}
+	body := w.input.body
+	return w.reading.frameDue != 0 ||
+		body != nil && body.charged > 0 && !body.awaited && !w.input.raw && len(w.schedule.running) > 0
+}
+
+// hear takes in what the kernel knows of a silent peer. One that stalled in the listener's backlog, or during a pause,
+// need not be waited for again, unless it may be waiting for us.
+func (s *Session) hear(kernel Queues, now Time) {
+	w := s.work
+	if w.reading.asked = true; kernel.Lost && s.phase != Opening {
+		w.reading.excuseLoss(now)
+	} else if kernel.Quiet > 0 && kernel.Undelivered == 0 {
+		load := s.Load()
+		if w.input.body != nil {
+			load.Requests--
+		}
+		if load.Requests+load.Hooks+load.Unsent <= 0 {
+			w.reading.pace.Backdate(now - kernel.Quiet)
+		}
+	}
+}
+
+// Stalled returns the memory that closing the session would free, if its peer has stalled, and else 0. It asks the
+// kernel before it says so. It is called only while others wait, so it also takes back an unused grant.
 func (s *Session) Stalled(now Time, kernel func() Queues) int {
 	w := s.work
 	if w == nil || s.phase == Closed {
@@ -55,27 +85,29 @@ func (s *Session) Stalled(now Time, kernel func() Queues) int {
 	if !w.input.grant.Overdraft && now-w.reading.lastBulk >= grantTenure {
 		w.input.endGrant()
 	}
-	reading, writing := w.reading.stalled(now) || w.bodyStalled(now), w.writing.watching && w.writing.pace.Stalled(now)
+	if body := w.input.body; body != nil && !body.paced && w.reading.frameDue == 0 {
+		body.paced, w.reading.asked, w.reading.excused = true, false, false
+		w.reading.pace.Start(w.reading.last)
+	}
+	// A peer that has yet to get its replies may be waiting for them before it sends on.
+	reading := !w.writing.watching && s.Expects() && (!w.reading.asked || w.reading.pace.Stalled(now))
+	writing := w.writing.watching && w.writing.pace.Stalled(now)
 	if !reading && !writing {
 		return 0
 	}
-	queues := kernel()
+	queues, stalled := kernel(), false
 	if writing {
 		w.writing.sample(queues.Undelivered, now)
-		writing = w.writing.pace.Stalled(now) && (w.writing.blocked || queues.Undelivered > 0)
+		stalled = w.writing.pace.Stalled(now) && (w.writing.blocked || queues.Undelivered > 0)
+	} else {
+		s.hear(queues, now)
+		stalled = w.reading.pace.Stalled(now) && queues.Unread == 0
 	}
-	// A peer that has yet to get its replies may be waiting for them before it sends on.
-	if reading = reading && queues.Unread == 0 && !w.writing.watching; !reading && !writing {
+	if !stalled {
 		return 0
 	}
-	bytes := w.input.charged + w.queue.bytes + max(w.output.bytes, w.output.undelivered) + w.deferrals.charged
-	return max(bytes+min(len(w.schedule.running), len(w.deferrals.open))*memory.HandlerCost, 1)
-}
-
-// bodyStalled judges a body that has begun to arrive while its handler has yet to ask for it, as when its job waits for
-// memory. Before the first byte, the peer may be waiting for permission.
-func (w *work) bodyStalled(now Time) bool {
-	body, running := w.input.body, w.schedule.running
-	return body != nil && body.charged > 0 && !body.awaited && !w.input.raw && !w.reading.paused &&
-		w.reading.pace.Stalled(now) && len(running) > 0 && now-running[len(running)-1].Arrived >= memory.Patience
+	// An overdraft counts in full, since it keeps another frame from having it.
+	bytes := max(w.input.charged, w.input.grant.Size) + w.queue.bytes + max(w.output.bytes, w.output.undelivered)
+	bytes += w.deferrals.charged + min(len(w.schedule.running), len(w.deferrals.open))*memory.HandlerCost
+	return max(bytes, memory.ConnCost)
 }

@@ -481,6 +481,7 @@ func (c *simConn) queues() (q Queues) {
 	if q.Undelivered = c.socket.undelivered(); c.layerRoom() > 0 {
 		q.Unread = c.socket.unread()
 	}
+	q.Lost = c.socket.lost && q.Unread == 0 && c.Expects()
 	return q
 }
 

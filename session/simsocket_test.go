@@ -14,6 +14,7 @@ type simSocket struct {
 	outputRoom     int
 	lastTaken      Time // when the peer last took output, or had all of it
 	finSent, gone  bool
+	lost           bool // a segment of the input, which the peer has yet to send again
 	shut           Shut
 
 	// Edges that the poller has yet to report.
@@ -30,7 +31,7 @@ func (c *simConn) send(most int) bool {
 	k := &c.socket
 	n := min(most, c.sendable()-k.sent, k.inputRoom-k.unread())
 	switch {
-	case k.finSent || c.released || n <= 0:
+	case k.finSent || k.lost || c.released || n <= 0:
 		return false
 	case k.shut == ShutBoth:
 		c.leave(syscall.ECONNRESET)

@@ -3,8 +3,6 @@ package memory
 import (
 	"cmp"
 	"slices"
-
-	"github.com/hsha-go/hsha/internal/fifo"
 )
 
 // A Want is what a connection that has paused its reading needs from the budget.
@@ -59,8 +57,13 @@ type Keeper[C Holder] struct {
 	Account *Account
 	// HeldJobs is how many jobs wait for memory, which Reclaim also makes room for.
 	HeldJobs int
-	lines    [WantFrame + 1]fifo.Queue[C] // by want, oldest first; may hold those that want something else by now
+	// Siblings is how many other Keepers share the budget.
+	Siblings int
+	lines    [WantFrame + 1][]C // by want, oldest first; may hold those that want something else by now
 	listed   map[C]Want
+	// newestNext says who gets the next overdraft. The two ends of the line take turns, so that a newcomer does not
+	// wait for each of a stalled crowd to be found out.
+	newestNext bool
 }
 
 // Wait puts a connection in line.
@@ -72,7 +75,7 @@ func (k *Keeper[C]) Wait(c C, want Want) {
 		k.listed = map[C]Want{}
 	}
 	k.listed[c] = want
-	k.lines[want].Push(c)
+	k.lines[want] = append(k.lines[want], c)
 }
 
 // Waiting reports whether any connection is in line. Other reactors and the workers free memory too, so the caller
@@ -80,34 +83,43 @@ func (k *Keeper[C]) Wait(c C, want Want) {
 func (k *Keeper[C]) Waiting() bool { return len(k.listed) > 0 }
 
 // Starving reports whether a connection can do nothing until memory is freed, as of the last Serve.
-func (k *Keeper[C]) Starving() bool { return k.lines[WantShare].Len()+k.lines[WantFrame].Len() > 0 }
+func (k *Keeper[C]) Starving() bool { return len(k.lines[WantShare])+len(k.lines[WantFrame]) > 0 }
 
 // Serve resumes the connections that the budget now has room for.
 func (k *Keeper[C]) Serve() {
 	k.Account.Publish()
 	if !k.Waiting() {
-		k.lines, k.listed = [WantFrame + 1]fifo.Queue[C]{}, nil
+		k.lines, k.listed = [WantFrame + 1][]C{}, nil
 		return
 	}
 	budget := k.Account.Budget
-	k.serveLine(WantFrame, k.grant)
-	k.serveLine(WantShare, func(C) (Grant, bool) { return Grant{}, !budget.Full() })
+	k.serveLine(WantFrame, false, func(next, _ int) (Grant, bool) { return Grant{Size: next}, budget.HasRoom(next) })
+	k.serveLine(WantFrame, true, func(_, most int) (Grant, bool) {
+		return Grant{Size: most, Overdraft: true}, budget.overdraw(most)
+	})
+	k.serveLine(WantShare, false, func(_, _ int) (Grant, bool) { return Grant{}, !budget.Full() })
 	// The margin keeps a budget that hovers at half from waking everybody in each turn.
-	k.serveLine(WantEase, func(C) (Grant, bool) { return Grant{}, budget.Used() < budget.limit/16*7 })
+	k.serveLine(WantEase, false, func(_, _ int) (Grant, bool) { return Grant{}, budget.Used() < budget.limit/16*7 })
 }
 
-func (k *Keeper[C]) serveLine(want Want, offer func(C) (Grant, bool)) {
-	for line := &k.lines[want]; line.Len() > 0; line.Pop() {
-		c := line.At(0)
+func (k *Keeper[C]) serveLine(want Want, bothEnds bool, offer func(next, most int) (Grant, bool)) {
+	for line := k.lines[want]; len(line) > 0; k.lines[want] = line {
+		c := line[0]
+		if last := len(line) - 1; bothEnds && k.newestNext {
+			c, line = line[last], line[:last]
+		} else {
+			line = line[1:]
+		}
 		if k.listed[c] != want {
 			continue
 		}
 		var grant Grant
-		if wants, _, _ := c.Wants(); wants == want {
+		if wants, next, most := c.Wants(); wants == want {
 			var ok bool
-			if grant, ok = offer(c); !ok {
+			if grant, ok = offer(next, most); !ok {
 				return
 			}
+			k.newestNext = k.newestNext != bothEnds
 		}
 		delete(k.listed, c)
 		c.Resume(grant)
@@ -115,60 +127,36 @@ func (k *Keeper[C]) serveLine(want Want, offer func(C) (Grant, bool)) {
 	}
 }
 
-func (k *Keeper[C]) grant(c C) (Grant, bool) {
-	budget := k.Account.Budget
-	_, next, most := c.Wants()
-	if budget.HasRoom(next) {
-		return Grant{Size: next}, true
-	}
-	return Grant{Size: most, Overdraft: true}, budget.overdraw(most)
-}
-
 // Forget takes a closed connection out of line.
 func (k *Keeper[C]) Forget(c C) { delete(k.listed, c) }
 
 // Reclaim closes stalled connections, largest first, until there is room for large frames and replies again.
-// Call it only while something is starving.
+// It leaves those that together hold little: that is no more than bad luck on their links, and closing them would
+// help nobody. It passes over zero entries. Call it only while something is starving.
 func (k *Keeper[C]) Reclaim(conns []C) {
-	k.Account.Publish()
-	budget := k.Account.Budget
-	excess := budget.Used() - budget.limit/2 + 1 // the largest replies wait for as long as it is tight
-	excess += int64(k.HeldJobs) * HandlerCost
-	for _, s := range stalledOf(conns) {
-		if excess <= 0 {
-			return
-		}
-		excess -= int64(s.bytes)
-		s.conn.Evict()
+	const spared = 32 // one part in so many of the budget
+	type stalled struct {
+		conn  C
+		bytes int
 	}
-}
-
-// EvictStalled closes up to count stalled connections, largest first, and returns how many it did.
-func EvictStalled[C Holder](conns []C, count int) int {
-	found := stalledOf(conns)
-	found = found[:min(len(found), count)]
-	for _, s := range found {
-		s.conn.Evict()
-	}
-	return len(found)
-}
-
-type stalled[C Holder] struct {
-	conn  C
-	bytes int
-}
-
-// stalledOf passes over zero entries.
-func stalledOf[C Holder](conns []C) (found []stalled[C]) {
+	var found []stalled
 	var none C
+	budget := k.Account.Budget
+	held := -budget.limit / spared / int64(k.Siblings+1)
 	for _, c := range conns {
 		if c == none {
 			continue
 		}
 		if bytes := c.Stalled(); bytes > 0 {
-			found = append(found, stalled[C]{c, bytes})
+			found, held = append(found, stalled{c, bytes}), held+int64(bytes)
 		}
 	}
-	slices.SortStableFunc(found, func(a, b stalled[C]) int { return cmp.Compare(b.bytes, a.bytes) })
-	return found
+	slices.SortStableFunc(found, func(a, b stalled) int { return cmp.Compare(b.bytes, a.bytes) })
+	k.Account.Publish()
+	// The largest replies wait for as long as the budget is tight.
+	excess := min(budget.Used()-budget.limit/2+1+int64(k.HeldJobs)*HandlerCost, held)
+	for ; excess > 0; found = found[1:] {
+		excess -= int64(found[0].bytes)
+		found[0].conn.Evict()
+	}
 }

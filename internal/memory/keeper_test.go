@@ -68,7 +68,21 @@ func TestReclaimClosesTheLargestOfTheStalledAndNoMoreThanItMust(t *testing.T) {
 	}
 }
 
-func TestFramesGetRoomOldestFirstAndThenOneOverdraftAtATime(t *testing.T) {
+func TestReclaimSparesStalledPeersThatTogetherHoldLittle(t *testing.T) {
+	k := newKeeper(950 << 10)
+	var conns []*holder
+	for range 3 {
+		conns = append(conns, &holder{account: k.Account, holds: 10 << 10, stalled: true})
+	}
+	large := &holder{account: k.Account, holds: 100 << 10, stalled: true}
+	k.Reclaim(append(conns, large))
+	k.Reclaim(conns)
+	if small := slices.IndexFunc(conns, func(c *holder) bool { return c.evicted }); small >= 0 || !large.evicted {
+		t.Errorf("the first small one to go is %d, and the large one went: %v", small, large.evicted)
+	}
+}
+
+func TestFramesGetRoomOldestFirstAndThenOverdraftsFromEitherEnd(t *testing.T) {
 	k := newKeeper(540 << 10)
 	var conns []*holder
 	for range 5 {
@@ -87,6 +101,8 @@ func TestFramesGetRoomOldestFirstAndThenOneOverdraftAtATime(t *testing.T) {
 	}
 	room, overdraft := Grant{Size: frameSize}, Grant{Size: frameSize, Overdraft: true}
 	expect(room, room, overdraft, Grant{}, Grant{})
+	k.Account.Budget.Repay()
+	expect(room, room, overdraft, Grant{}, overdraft)
 	k.Forget(conns[3])
 	k.Account.Budget.Repay()
 	expect(room, room, overdraft, Grant{}, overdraft)

@@ -5,6 +5,8 @@ import "time"
 const (
 	// Patience is how long a peer may do nothing before it counts as stalled.
 	Patience = 5 * time.Second
+	// Backoff is the longest that TCP waits before it sends a lost segment again.
+	Backoff = 2 * time.Minute
 	// byteTime is the slowest pace that counts as progress: 1 KiB/s.
 	byteTime = time.Second / 1024
 	// resumePatience is what is left of Patience for a peer that did nothing while the server had it paused.
@@ -20,8 +22,11 @@ type Pace struct {
 	stale int // bytes that arrived long ago, and so buy nothing when they are read
 }
 
-// Start begins a wait for the peer.
-func (p *Pace) Start(now time.Duration) { *p = Pace{due: now + Patience} }
+// Start counts the peer's time from the given moment.
+func (p *Pace) Start(from time.Duration) { *p = Pace{due: from + Patience} }
+
+// Backdate takes in that the peer has moved nothing since the given moment, whenever its bytes were read.
+func (p *Pace) Backdate(since time.Duration) { p.due = min(p.due, since+Patience) }
 
 // Moved takes in the peer's progress.
 func (p *Pace) Moved(bytes int, now time.Duration) {

@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/session"
 )
 
@@ -105,25 +104,38 @@ func makeWay(reactors []*reactor, count int) {
 		return
 	}
 	r := reactors[0]
-	r.loop.Post(func() {
-		count -= memory.EvictStalled(r.conns.slots, count)
-		makeWay(reactors[1:], count-r.closeSilent(count))
-	})
+	r.loop.Post(func() { makeWay(reactors[1:], r.closeSilent(r.closeStalled(count))) })
+}
+
+// closeStalled and closeSilent return how many more must go.
+func (r *reactor) closeStalled(count int) int {
+	for c := range r.conns.all() {
+		if count > 0 && c.Stalled() > 0 {
+			c.Evict()
+			count--
+		}
+	}
+	return count
 }
 
 func (r *reactor) closeSilent(count int) int {
+	if count == 0 {
+		return 0
+	}
 	var silent []*conn
 	for c := range r.conns.all() {
 		age := r.now() - time.Duration(c.openedAt+1)*time.Second
-		if count > 0 && age >= min(c.endpoint.ReadTimeout, longestSilence) && c.session.Phase() <= session.Open &&
-			c.endpoint.dial == nil && !c.session.Load().Heard && c.queues().Unread == 0 {
+		if age >= min(c.endpoint.ReadTimeout, longestSilence) && c.session.Phase() <= session.Open &&
+			c.endpoint.dial == nil && !c.session.Load().Heard {
 			silent = append(silent, c)
 		}
 	}
 	slices.SortFunc(silent, func(a, b *conn) int { return cmp.Compare(a.handle.ID(), b.handle.ID()) })
-	silent = silent[:min(len(silent), count)]
 	for _, c := range silent {
-		c.abort(session.ErrReadTimeout)
+		if count > 0 && c.unread() == 0 {
+			c.abort(session.ErrReadTimeout)
+			count--
+		}
 	}
-	return len(silent)
+	return count
 }

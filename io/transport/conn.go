@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"syscall"
+	"time"
 
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/io/internal/driver"
@@ -239,6 +240,11 @@ func (c *conn) tick() {
 	}
 }
 
+// A witness is a driver whose kernel can tell why a peer is silent.
+type witness interface {
+	Silence(driver.Conn) (quiet time.Duration, lost bool)
+}
+
 func (c *conn) queues() (q session.Queues) {
 	if c.released {
 		return q
@@ -246,10 +252,19 @@ func (c *conn) queues() (q session.Queues) {
 	if q.Undelivered = c.endpoint.driver.Undelivered(c); c.tls() != nil {
 		q.Undelivered += c.tls().Unsent()
 	}
-	if !c.layersFull() {
-		q.Unread = c.endpoint.driver.Unread(c)
+	if q.Unread = c.unread(); q.Unread == 0 && c.session.Expects() {
+		if w, ok := c.endpoint.driver.(witness); ok {
+			q.Quiet, q.Lost = w.Silence(c)
+		}
 	}
 	return q
+}
+
+func (c *conn) unread() int {
+	if c.released || c.layersFull() {
+		return 0
+	}
+	return c.endpoint.driver.Unread(c)
 }
 
 // release closes the socket of a closed session.

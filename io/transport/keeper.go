@@ -55,7 +55,8 @@ func (r *reactor) sweepMemory() {
 	if k.Starving() || r.dispatcher.holding() || r.handshakes.Starving() {
 		for _, each := range r.engine.reactors {
 			each.loop.Post(func() {
-				each.keeper.HeldJobs = r.engine.pool.Load().Held / len(r.engine.serving)
+				keepers := len(r.engine.serving)
+				each.keeper.HeldJobs, each.keeper.Siblings = r.engine.pool.Load().Held/keepers, keepers-1
 				each.keeper.Reclaim(each.conns.slots)
 			})
 		}
@@ -94,8 +95,9 @@ func (c *conn) Resume(grant memory.Grant) {
 	}
 }
 
+// Stalled does not judge a peer whose connection has yet to be settled: it may have output coming.
 func (c *conn) Stalled() int {
-	if t := c.tls(); t != nil && t.Computing() {
+	if t := c.tls(); t != nil && t.Computing() || c.in&(inTouched|inUnsettled) != 0 {
 		return 0
 	}
 	return c.session.Stalled(c.now(), c.queues)
@@ -105,4 +107,4 @@ func (c *conn) Evict() { c.abort(session.ErrMemoryLimit) }
 
 func (l *layers) HandshakeDelayed() { l.conn.session.Excuse(l.conn.now()) }
 
-func (l *layers) HandshakeIsBehind() bool { return l.conn.queues().Unread > 0 }
+func (l *layers) HandshakeIsBehind() bool { return l.conn.unread() > 0 }

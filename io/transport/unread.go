@@ -28,7 +28,7 @@ func (c *unreadCount) take(r *reactor) {
 	*c = unreadCount{pauses: r.counters.Pauses}
 	for each := range r.conns.all() {
 		if each.session.Paused() {
-			c.paused, c.bytes = true, c.bytes+each.queues().Unread
+			c.paused, c.bytes = true, c.bytes+each.unread()
 		}
 	}
 	a := &r.engine.admission
