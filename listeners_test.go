@@ -156,7 +156,7 @@ func TestAnIdleConnectionOnNetHoldsNothingThatIsCounted(t *testing.T) {
 	f := newFixture(t, model{poller: hsha.Net})
 	f.start()
 	// One of these ends where a read does, which leaves the next read waiting with a larger buffer.
-	for _, size := range []int{1 << 10, 9 << 10, 73 << 10, 500_000} {
+	for _, size := range []int{1 << 10, 17 << 10, 273 << 10, 500_000} {
 		line := strings.Repeat("x", size-1)
 		f.dial().ask(line, line)
 	}

@@ -14,17 +14,17 @@ import (
 )
 
 const (
-	// idleRead is the buffer that a connection waits with. Each read that is filled earns one readGrowth times as large.
+	// idleRead is the buffer that a connection waits with. A read of that much earns one readGrowth times as large.
 	idleRead   = memory.LeastShare
-	readGrowth = 8
+	readGrowth = 16
 	// readPatience is how long a larger buffer waits for bytes.
 	readPatience = 20 * time.Millisecond
 )
 
 // An inbox holds one read until the reactor has taken it.
 type inbox struct {
-	next  chan int // the size of the next read, once the last is used up; closed at the release
-	taken int      // the reactor's: the size of the read that it has yet to answer on next
+	next  chan *buffer.Buffer // for the next read, or nil for the idle buffer; closed at the release
+	taken int                 // the reactor's: the size of the read that it has yet to answer on next
 
 	mu   sync.Mutex
 	data []byte
@@ -64,33 +64,44 @@ func (in *inbox) put(data []byte, filled bool, end error) {
 	in.data, in.filled, in.end = data, filled, end
 }
 
-// readOn lets the reader go on if its last read was taken.
+// readOn lets the reader go on if its last read was taken. It charges the buffer here, so that the next connection in
+// this turn finds that much less room.
 func (c *netConn) readOn(room int) {
-	if in := &c.in; in.taken >= idleRead {
-		in.next <- max(min(in.taken*readGrowth, room), idleRead)
-	} else if in.taken > 0 {
-		in.next <- idleRead
+	in := &c.in
+	if in.taken == 0 {
+		return
 	}
-	c.in.taken = 0
+	var large *buffer.Buffer
+	if size := min(room, in.taken*readGrowth); in.taken >= idleRead && size > idleRead {
+		large = buffer.Get(size)
+		large.B = large.B[:size]
+		c.chargeInput(large.Cap())
+	}
+	in.taken = 0
+	in.next <- large
 }
 
 // read runs until the end of input, or the release.
 func (c *netConn) read() {
 	var idle [idleRead]byte
+	var large, next *buffer.Buffer
 	err := c.handshake()
-	for size, timed := idleRead, false; err == nil; {
-		into, large := idle[:], (*buffer.Buffer)(nil)
-		if size > idleRead {
-			large = buffer.Get(size)
-			into = large.B[:size]
+	for timed := false; err == nil; large = next {
+		into := idle[:]
+		if large != nil {
+			into = large.B
 		}
-		c.chargeInput(large.Cap())
-		size, timed, err = c.readOnce(into, timed)
-		c.chargeInput(-large.Cap())
-		large.Release()
+		next, timed, err = c.readOnce(into, timed)
+		c.free(large)
 	}
+	c.free(large)
 	c.in.put(nil, false, socketError(err))
 	c.notify()
+}
+
+func (c *netConn) free(large *buffer.Buffer) {
+	c.chargeInput(-large.Cap())
+	large.Release()
 }
 
 // handshake gives that of a tls.Conn a time limit, since the session cannot see that one has begun.
@@ -111,7 +122,7 @@ func (c *netConn) chargeInput(bytes int) {
 }
 
 // readOnce returns when the reactor is done with the bytes. Timed says whether the connection has a read deadline.
-func (c *netConn) readOnce(into []byte, wasTimed bool) (next int, timed bool, err error) {
+func (c *netConn) readOnce(into []byte, wasTimed bool) (next *buffer.Buffer, timed bool, err error) {
 	in := &c.in
 	in.mu.Lock()
 	draining := in.draining
@@ -130,8 +141,9 @@ func (c *netConn) readOnce(into []byte, wasTimed bool) (next int, timed bool, er
 	}
 	if n > 0 {
 		c.notify()
-		if next = <-in.next; next == 0 {
-			return 0, timed, net.ErrClosed
+		var open bool
+		if next, open = <-in.next; !open {
+			return nil, timed, net.ErrClosed
 		}
 	}
 	if _, bare := c.conn.(*net.TCPConn); draining && err == nil && (expired || bare && n < len(into)) {

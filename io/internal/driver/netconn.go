@@ -8,6 +8,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"github.com/hsha-go/hsha/internal/buffer"
 )
 
 // kernelQueue is the send buffer of a TCP connection that cannot be given a limit on unsent output alone. Left to
@@ -44,7 +46,7 @@ type kernel interface {
 
 func newNetConn(n *Net, conn net.Conn, options ListenOptions) *netConn {
 	c := &netConn{net: n, conn: conn, beneath: beneath(conn), opening: options.Opening}
-	c.in.next = make(chan int, 1)
+	c.in.next = make(chan *buffer.Buffer, 1)
 	c.halfCloser, _ = conn.(halfCloser)
 	switch tcp, isTCP := c.beneath.(*net.TCPConn); {
 	case isTCP && n.AsksKernel:
