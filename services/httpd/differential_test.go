@@ -165,7 +165,6 @@ func observe(t *testing.T, address, method, request string) (o outcome) {
 }
 
 func TestResponsesAgreeWithNetHTTP(t *testing.T) {
-	t.Parallel()
 	handler := comparedHandlers(t)
 	reference := httptest.NewUnstartedServer(handler)
 	reference.Config.ErrorLog = log.New(io.Discard, "", 0)

@@ -31,6 +31,7 @@ func hasBody(head []byte) bool {
 func frameAll(input string, piece, maxFrame int) (requests []framed, err error) {
 	in := codec.Input{Max: maxFrame}
 	data := []byte(input)
+	var text strings.Builder // of the last request
 	for start, arrived := 0, 0; start < len(data); {
 		if start+in.Seen == arrived {
 			arrived = min(arrived+piece, len(data))
@@ -56,10 +57,11 @@ func frameAll(input string, piece, maxFrame int) (requests []framed, err error) 
 				return requests, errNoBody
 			}
 			requests = append(requests, framed{flags: frame.Flags &^ codec.More})
+			text.Reset()
 		}
 		last := &requests[len(requests)-1]
-		last.text += string(in.Data[frame.Start:frame.End])
-		last.complete = frame.Flags&codec.More == 0
+		text.Write(in.Data[frame.Start:frame.End])
+		last.text, last.complete = text.String(), frame.Flags&codec.More == 0
 	}
 	if in.Mark != 0 {
 		return requests, codec.ErrTruncated
@@ -146,7 +148,6 @@ var refused = map[string]struct {
 }
 
 func TestRequestsAreFramedHoweverTheyAreSplit(t *testing.T) {
-	t.Parallel()
 	for name, c := range accepted {
 		one := framed{c.text, c.flags, true}
 		for _, piece := range []int{1, 2, 3, 7, 1 << 20} {

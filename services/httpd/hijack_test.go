@@ -111,7 +111,6 @@ func TestHijackFollowsWhatWasFlushedAndEndsTheResponseWriter(t *testing.T) {
 }
 
 func TestAHijackedConnectionPassesTheTestsOfANetConn(t *testing.T) {
-	t.Parallel()
 	conns := make(chan net.Conn)
 	address := serve(t, func(w http.ResponseWriter, _ *http.Request) {
 		conn, _ := hijack(w)

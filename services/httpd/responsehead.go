@@ -69,7 +69,7 @@ func (w *response) appendHeader() {
 	}
 }
 
-// noteField reports whether a field goes out as it is. Those that frame the body are left to closeHead, but for a length.
+// noteField reports whether a field goes out as it is. Transfer-Encoding and Connection are left to closeHead.
 func (w *response) noteField(f field) (verbatim bool) {
 	first := ""
 	if len(f.values) > 0 {
