@@ -3,6 +3,7 @@ package driver
 import (
 	"net"
 	"syscall"
+	"time"
 
 	"github.com/hsha-go/hsha/io/internal/sys"
 	"github.com/hsha-go/hsha/io/poller"
@@ -54,4 +55,9 @@ func (k rawKernel) shutBoth()           { _ = k.Control(func(fd uintptr) { sys.C
 func (k rawKernel) takeError() (err error) {
 	_ = k.Control(func(fd uintptr) { err = sys.TakeError(int(fd)) })
 	return err
+}
+
+func (k rawKernel) silence() (quiet time.Duration, lost bool) {
+	_ = k.Control(func(fd uintptr) { quiet, lost = sys.Silence(int(fd)) })
+	return quiet, lost
 }

@@ -40,6 +40,7 @@ type halfCloser interface{ CloseWrite() error }
 type kernel interface {
 	unread() int
 	unacknowledged() int
+	silence() (quiet time.Duration, lost bool)
 	takeError() error
 	shutBoth()
 }

@@ -191,6 +191,13 @@ func (d *portable) Undelivered(c Conn) int {
 	return held
 }
 
+func (d *portable) Silence(c Conn) (quiet time.Duration, lost bool) {
+	if conn := d.of(c); conn != nil && conn.kernel != nil {
+		return conn.kernel.silence()
+	}
+	return 0, false
+}
+
 // LimitUnsent keeps the queue short: a Write that returns is the only sure sign of a slow peer's progress.
 func (*portable) LimitUnsent(Conn, int) {}
 
