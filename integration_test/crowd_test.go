@@ -31,6 +31,7 @@ import (
 var (
 	crowdTimes = flag.Int("crowd.times", 1, "multiply each crowd by this, up to the descriptor limit")
 	crowdLead  = flag.Duration("crowd.lead", 0, "how long a stalled crowd has to itself before the first fresh client")
+	crowdWide  = flag.Bool("crowd.wide", false, "let the kernel size the buffers of BenchmarkCrowd's clients")
 	crowdHost  = flag.String("crowd.host", "127.0.0.1", "the `address` that BenchmarkCrowd's servers listen on")
 	crowdUnder = flag.String("crowd.under", "", "a `command` that runs those servers, such as 'ip netns exec far'")
 )
@@ -65,7 +66,7 @@ func libraryStage(b *testing.B, protocol string) stage {
 		binary: os.Args[0], env: []string{helperVariable + "=crowd-server"}, wrapper: strings.Fields(*crowdUnder),
 		args: []string{protocol, "-listen", net.JoinHostPort(*crowdHost, "0")},
 	}.start(b)
-	return stage{crowd.Target{Address: s.addr, HTTP: protocol == "http"}, s.pid}
+	return stage{crowd.Target{Address: s.addr, HTTP: protocol == "http", Wide: *crowdWide}, s.pid}
 }
 
 const largeFile = 8 << 20

@@ -18,6 +18,8 @@ type Target struct {
 	Address string
 	TLS     *tls.Config // or nil
 	HTTP    bool
+	// Wide leaves the receive buffer to the kernel. With Dial's, a peer that is 100 ms away gets under 1 MB/s.
+	Wide bool
 }
 
 // An Act is what one peer does. Its connection stays open afterwards.
@@ -53,13 +55,19 @@ func (t Target) Gather(ctx context.Context, count int, act Act) *Crowd {
 	ctx, c.leave = context.WithCancel(ctx)
 	hurried, hurry := context.WithCancel(ctx)
 	c.hurry = hurry
+	dial := Dial
+	if t.Wide {
+		dial = func(ctx context.Context, address string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", address)
+		}
+	}
 	var acting sync.WaitGroup
 	// More at once would overflow the listener's queue, and the kernel's retries would set the pace.
 	dialling := make(chan struct{}, 256)
 	for range count {
 		acting.Go(func() {
 			dialling <- struct{}{}
-			socket, err := Dial(ctx, t.Address)
+			socket, err := dial(ctx, t.Address)
 			if <-dialling; err == nil {
 				context.AfterFunc(ctx, func() {
 					_ = socket.(*net.TCPConn).SetLinger(0) // leaves no port in TIME_WAIT for the next crowd
