@@ -112,7 +112,7 @@ func (r *reactor) endTurn() (spin time.Duration) {
 		r.dispatcher.spinner.off = true
 		return r.dispatcher.prepareToWait(1)
 	}
-	return r.dispatcher.prepareToWait(r.endpoints.deferred)
+	return r.dispatcher.prepareToWait(r.endpoints.deferred + r.conns.serving) // a client has its callers
 }
 
 // recoverTurn notices a turn that user code cut short with runtime.Goexit, and looks at every connection again.
