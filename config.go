@@ -68,8 +68,8 @@ func (s *Server) check() error {
 	case s.Balance != "" && s.Balance != RoundRobin && s.Balance != Hash:
 		return fmt.Errorf("hsha: Server.Balance is %q: want %s or %s", s.Balance, RoundRobin, Hash)
 	case hidesStateful(s.Codec):
-		return fmt.Errorf("hsha: Server.Codec, a %T, embeds a Stateful codec and hides its NewDecoder: use codec.Wrap",
-			s.Codec)
+		return fmt.Errorf("hsha: Server.Codec, a %T, embeds a Stateful codec and has no NewDecoder of its own: "+
+			"use codec.Wrap", s.Codec)
 	}
 	return nil
 }
@@ -80,28 +80,6 @@ func checkCertificate(config *tls.Config) error {
 		return errors.New("hsha: Server.TLS has no certificate")
 	}
 	return nil
-}
-
-// hidesStateful finds the codec whose connections would all share the state of the one that it embeds.
-func hidesStateful(c codec.Codec) bool {
-	_, stateful := c.(codec.Stateful)
-	_, embeds := within[codec.Stateful](c)
-	return embeds && !stateful
-}
-
-// within returns the codec as a T, or else the first T that it embeds.
-func within[T any](c codec.Codec) (found T, ok bool) {
-	v := reflect.Indirect(reflect.ValueOf(c))
-	if found, ok = c.(T); ok || v.Kind() != reflect.Struct {
-		return found, ok
-	}
-	for field, value := range v.Fields() {
-		if field.Anonymous && field.IsExported() && !ok {
-			inner, _ := value.Interface().(codec.Codec)
-			found, ok = within[T](inner)
-		}
-	}
-	return found, ok
 }
 
 func (s *Server) poller() Poller {

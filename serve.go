@@ -172,8 +172,8 @@ func (s *Server) startIf(check func() error, inMemory bool) error {
 func (s *Server) register(engine *transport.Engine) {
 	if s.protocol == nil {
 		s.protocol = s.newProtocol(s.limits)
-		engine.Register(s.protocol)
 	}
+	engine.Register(s.protocol)
 }
 
 // protocolOn returns the protocol of a server that may not have started, for connections on an engine.
@@ -181,11 +181,12 @@ func (s *Server) protocolOn(engine *transport.Engine) (p *transport.Protocol, er
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.protocol == nil {
-		if s.limits, err = s.prepare(engine); err == nil {
-			s.register(engine)
+		if s.limits, err = s.prepare(engine); err != nil {
+			return nil, err
 		}
 	}
-	return s.protocol, err
+	s.register(engine)
+	return s.protocol, nil
 }
 
 func (s *Server) stop() *transport.Engine {

@@ -71,11 +71,34 @@ func TestWrapLeavesAPlainCodecPlain(t *testing.T) {
 	f.dial().ask("abc", "ab")
 }
 
+type ownDecode struct{ *NumberingLines }
+
+func (o ownDecode) Decode(in *codec.Input) (codec.Frame, error) {
+	return dropLastByte(o.NumberingLines, in)
+}
+
+type ownEncode struct{ *NumberingLines }
+
+func (ownEncode) Encode(dst, reply []byte, _ codec.Tag) ([]byte, error) {
+	return append(append(dst, reply...), "!\n"...), nil
+}
+
+func TestACodecMayEmbedAStatefulOneToChangeOnlyItsEncoding(t *testing.T) {
+	f := newFixture(t, model{})
+	f.Codec = ownEncode{&NumberingLines{Codec: codec.Lines()}}
+	f.start()
+	f.dial().ask("?a", "1a!")
+	f.dial().ask("?b", "1b!")
+}
+
 func TestACodecThatHidesNewDecoderIsRefused(t *testing.T) {
 	type Embedding struct{ codec.Codec }
 	type twice struct{ Embedding }
 	numbering := &NumberingLines{Codec: codec.Lines()}
-	for _, hiding := range []codec.Codec{Embedding{numbering}, &Embedding{numbering}, twice{Embedding{numbering}}} {
+	for _, hiding := range []codec.Codec{
+		Embedding{numbering}, &Embedding{numbering}, twice{Embedding{numbering}},
+		ownDecode{numbering}, &ownDecode{numbering},
+	} {
 		server := &hsha.Server{Handler: echo, Codec: hiding}
 		if err := server.Start(); err == nil || !strings.Contains(err.Error(), "codec.Wrap") {
 			t.Errorf("%T: got %v", hiding, err)

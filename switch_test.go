@@ -424,3 +424,18 @@ func TestAServerFirstSwitchedToDuringAStopIsPreparedAndHearsOfIt(t *testing.T) {
 	c.expect("changing")
 	receive(t, heard)
 }
+
+func TestAServerThatTwoOthersSwitchToHearsOfEachStopOnce(t *testing.T) {
+	var heard atomic.Int64
+	next := &hsha.Server{Handler: echo, OnShutdown: func() { heard.Add(1) }}
+	for stops := range int64(2) {
+		f := newFixture(t, model{})
+		changeAt(f, "switch", func(ctx context.Context, _ *hsha.Conn) error { return hsha.Switch(ctx, next) })
+		f.start()
+		f.dial().ask("switch", "changing")
+		f.dial().ask("switch", "changing")
+		if check(t, f.stop()); heard.Load() != stops+1 {
+			t.Errorf("heard of %d stops of %d", heard.Load(), stops+1)
+		}
+	}
+}

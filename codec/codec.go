@@ -32,7 +32,7 @@ type Decoder interface {
 }
 
 // Stateful is a Codec whose decoding needs more memory per connection than [Input.Mark].
-// A type that embeds one hides NewDecoder, and a server refuses it: use [Wrap].
+// To adjust one, use [Wrap]: a server refuses a type that embeds one and would lose its state or its own Decode.
 type Stateful interface {
 	Codec
 	// NewDecoder returns the decoder of one new connection, which is used in place of the Codec's own.

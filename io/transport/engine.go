@@ -76,7 +76,7 @@ func Start(config Config) (*Engine, error) {
 	e.net = &driver.Net{Budget: e.budget, AsksKernel: config.Poller != driver.Portable}
 	e.pool = workers.NewPool(config.Workers, e.budget, e.epoch, e.log.requestFailed)
 	e.admission.maxConns, e.admission.maxPerIP = config.MaxConns, config.MaxConnsPerIP
-	e.stop.begun, e.stop.done = make(chan struct{}), make(chan struct{})
+	e.stop.begun, e.stop.done, e.stop.hooked = make(chan struct{}), make(chan struct{}), map[*Protocol]bool{}
 	err := e.makeReactors()
 	var running sync.WaitGroup
 	for _, r := range e.reactors {
@@ -111,20 +111,26 @@ func (e *Engine) makeReactors() error {
 
 func (e *Engine) main() *reactor { return e.reactors[0] }
 
-// Register must be called once for each protocol, before anything else is done with it.
+// Register must be called before anything else is done with a protocol on this engine. Calls for one protocol must not
+// overlap, and may be repeated.
 func (e *Engine) Register(p *Protocol) {
 	if p.LogPayloads && p.Handler != nil {
 		e.log.tracePayloads(&p.Protocol)
+		p.LogPayloads = false // done
 	}
-	if p.OnShutdown != nil {
-		e.stop.mu.Lock()
-		defer e.stop.mu.Unlock()
-		if e.stop.hooksRun {
-			go e.runHook(p.OnShutdown)
-		} else {
-			e.stop.hooks = append(e.stop.hooks, p.OnShutdown)
-		}
+	if p.OnShutdown == nil {
+		return
 	}
+	e.stop.mu.Lock()
+	defer e.stop.mu.Unlock()
+	switch known := e.stop.hooked[p]; {
+	case known:
+	case e.stop.hooksRun:
+		go e.runHook(p.OnShutdown)
+	default:
+		e.stop.hooks = append(e.stop.hooks, p.OnShutdown)
+	}
+	e.stop.hooked[p] = true
 }
 
 // Counters returns what each reactor last published, and then what they have in common.

@@ -31,6 +31,7 @@ type stopper struct {
 
 	mu       sync.Mutex
 	hooks    []func()
+	hooked   map[*Protocol]bool // whose those are
 	hooksRun bool
 	failure  error
 	// callers counts the calls of Shutdown and Close under way. Each hears of the losses, and the last clears them.
