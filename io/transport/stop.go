@@ -283,6 +283,8 @@ func (r *reactor) census() (total census) {
 		each := census{requests: load.Requests, unsent: load.Unsent, undelivered: queues.Undelivered, hooks: load.Hooks}
 		if c.session.Phase() == session.Opening {
 			each.undelivered = 0
+		} else if t := c.tls(); t != nil { // close_notify is no reply
+			each.undelivered = max(each.undelivered-t.Goodbye(), 0)
 		}
 		if calls := c.endpoint.protocol.Calls; calls != nil {
 			each.requests += calls.Awaited()

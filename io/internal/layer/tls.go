@@ -45,6 +45,8 @@ type TLS struct {
 	// plain is how much of the session's output the wire holds. It stays with the session until the wire is sent,
 	// and so counts against the limits.
 	plain int
+	// goodbye is the size of close_notify, once it is made.
+	goodbye int
 
 	readsEnded, writesEnded bool
 }
@@ -163,8 +165,14 @@ func (t *TLS) CloseWrite() {
 	if !t.writesEnded && !t.Shaking() {
 		t.writesEnded = true
 		_ = t.conn.CloseWrite() // if it cannot be made, there is nothing better to send
+		if t.pipe.out != nil {
+			t.goodbye = len(t.pipe.out.B)
+		}
 	}
 }
+
+// Goodbye is how much of the output is close_notify.
+func (t *TLS) Goodbye() int { return t.goodbye }
 
 // Sent takes the bytes of ciphertext written, and returns the bytes of the session's output that this completes.
 func (t *TLS) Sent(n int) (plain int) {
