@@ -205,8 +205,13 @@ func (w *wire) endLocked(cause error) (failures []failure) {
 	if onClose := l.config.OnClose; onClose != nil && w.ready && w.cause == nil {
 		failures = append(failures, failure{receiver{done: func(_ []byte, err error) { onClose(err) }}, cause})
 	}
-	if w.cause = cmp.Or(w.cause, cause); w.conn != nil {
-		w.conn.Abort(w.cause)
+	w.cause = cmp.Or(w.cause, cause)
+	switch conn, cause := w.conn, w.cause; {
+	case conn == nil:
+	case errors.Is(cause, ErrClosed): // after the job that gave the last answer, or the back end would see a reset
+		conn.Do(func() { conn.Abort(cause) })
+	default:
+		conn.Abort(cause)
 	}
 	if delete(l.wires, w); l.wire == w {
 		l.wire = nil
