@@ -70,7 +70,8 @@ func (b *body) read(p []byte, moved func()) (n int, err error) {
 
 // add returns the memory that it took.
 func (b *body) add(data []byte) (charge int) {
-	const smallestPart = 1 << 10
+	// The first part fits its bytes, since a crowd may stall after one. The next ones gather a trickle.
+	const gathering = 1 << 10
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.dropped || len(data) == 0 {
@@ -81,7 +82,7 @@ func (b *body) add(data []byte) (charge int) {
 		last = b.parts.At(b.parts.Len() - 1)
 	}
 	if last == nil || last.Cap()-len(last.B) < len(data) {
-		last = buffer.Get(max(len(data), smallestPart))
+		last = buffer.Get(max(len(data), min(b.parts.Len(), 1)*gathering))
 		b.parts.Push(last)
 		charge = last.Cap()
 	}
