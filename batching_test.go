@@ -87,6 +87,8 @@ func TestJobsStayHeldWhileAnotherReactorsPeerHasTheMemory(t *testing.T) {
 	}
 	holder, waiters := sides[0][0], sides[1]
 	holder.send(larger + "\n")
+	_, err := holder.reader.Peek(1)
+	check(t, err)
 	eventually(t, "the reply is held", func() bool { return f.Stats().Buffered > 4<<20 })
 	for range 2 { // so that the turn which tried to write it is over
 		f.awaitState("open", 1)
