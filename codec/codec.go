@@ -46,6 +46,13 @@ type Checker interface {
 	CheckFrame(frame []byte) error
 }
 
+// A Prefixer is a Codec whose frame may be a prefix and then the reply as it is. A large reply that its handler has
+// left in the request's place is then sent from there, with no copy.
+type Prefixer interface {
+	// EncodePrefix appends what Encode would put before the reply, or reports false to leave the reply to Encode.
+	EncodePrefix(dst, reply []byte, tag Tag) (out []byte, ok bool)
+}
+
 // Input is a connection's undecoded bytes.
 type Input struct {
 	// Data starts at a frame boundary and is never empty.

@@ -189,6 +189,9 @@ func (s *Session) complete(job *Job, now Time) {
 		s.history.replySize.Add(job.Length / job.Finished)
 	}
 	s.env.Account.AddReplies(-job.charged - job.pledged)
+	if job.inPlace != nil && job.place.listed && job.deferred+len(job.holes) == 0 {
+		w.output.addInPlace(job)
+	}
 	switch {
 	case len(job.holes) > 0 || job.collected > 0 || job.Length == 0 || !job.place.listed:
 		s.collect(job, job.Length)

@@ -82,6 +82,8 @@ type Job struct {
 	holes []hole
 	parts *buffer.Buffer // a copy of a huge out
 
+	inPlace *inPlaceReply // goes before out
+
 	// The session's own.
 	place     place
 	covered   int // requests that the job may still run, and has run
@@ -133,6 +135,9 @@ func Frame(framing codec.Codec, message []byte, tag codec.Tag) (*buffer.Buffer, 
 
 // Send frames the current request's reply into the job's output.
 func (j *Job) Send(framing codec.Codec, reply []byte, tag codec.Tag) error {
+	if len(reply) >= largeFrame && j.sendInPlace(framing, reply, tag) {
+		return nil
+	}
 	if size := len(reply) + framingRoom; j.out.Cap()-j.Length < size {
 		j.grow(size)
 	}

@@ -59,7 +59,11 @@ func readLength(data []byte) (length uint64, size int, err error) {
 
 // appendFrame appends a server's frame, which is final and has no mask.
 func appendFrame(dst []byte, kind byte, payload []byte) []byte {
-	switch size := len(payload); {
+	return append(appendHeader(dst, kind, len(payload)), payload...)
+}
+
+func appendHeader(dst []byte, kind byte, size int) []byte {
+	switch {
 	case size <= maxShort:
 		dst = append(dst, finalBit|kind, byte(size))
 	case size <= math.MaxUint16:
@@ -67,7 +71,7 @@ func appendFrame(dst []byte, kind byte, payload []byte) []byte {
 	default:
 		dst = binary.BigEndian.AppendUint64(append(dst, finalBit|kind, length64), uint64(size))
 	}
-	return append(dst, payload...)
+	return dst
 }
 
 // unmask applies a key whose lowest byte goes with the first of data.

@@ -173,3 +173,10 @@ func (f *framing) Encode(dst, message []byte, tag codec.Tag) ([]byte, error) {
 	}
 	return appendFrame(dst, byte(tag), message), nil
 }
+
+func (f *framing) EncodePrefix(dst, message []byte, tag codec.Tag) ([]byte, bool) {
+	if f.deflate || tag != Binary && (tag != Text || !utf8.Valid(message)) {
+		return dst, false
+	}
+	return appendHeader(dst, byte(tag), len(message)), true
+}
