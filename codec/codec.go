@@ -53,6 +53,12 @@ type Prefixer interface {
 	EncodePrefix(dst, reply []byte, tag Tag) (out []byte, ok bool)
 }
 
+// A Strict codec's peer can read nothing but its frames, so Reply.Write, which adds no framing, fails.
+type Strict interface {
+	// Strict is never called.
+	Strict()
+}
+
 // Input is a connection's undecoded bytes.
 type Input struct {
 	// Data starts at a frame boundary and is never empty.

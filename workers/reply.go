@@ -7,10 +7,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/session"
 )
 
 var (
+	errUnframed      = errors.New("hsha: this protocol has no place for unframed bytes: use Reply.Send")
 	errStreamPackets = errors.New("hsha: the reply to a datagram cannot be streamed")
 	errWaitInline    = errors.New("hsha: an inline handler cannot stream or wait: do so from another goroutine")
 )
@@ -93,7 +95,12 @@ func (r *Reply) Done(reply []byte, err error) bool {
 }
 
 // Write streams unframed bytes.
-func (r *Reply) Write(p []byte) (int, error) { return r.stream(session.Part{Data: p}) }
+func (r *Reply) Write(p []byte) (int, error) {
+	if _, strict := r.protocol().Codec.(codec.Strict); strict {
+		return 0, errUnframed
+	}
+	return r.stream(session.Part{Data: p})
+}
 
 // Send streams one frame.
 func (r *Reply) Send(message []byte) error {

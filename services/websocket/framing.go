@@ -180,3 +180,5 @@ func (f *framing) EncodePrefix(dst, message []byte, tag codec.Tag) ([]byte, bool
 	}
 	return appendHeader(dst, byte(tag), len(message)), true
 }
+
+func (*framing) Strict() {}

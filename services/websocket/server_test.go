@@ -42,10 +42,13 @@ func TestTheApplicationsOwnSettingsHold(t *testing.T) {
 }
 
 func TestADeferredReplyMayBeManyMessages(t *testing.T) {
-	onEveryPool(t, func(_ *testing.T, f *fixture) {
+	onEveryPool(t, func(t *testing.T, f *fixture) {
 		f.app.Handler = func(ctx context.Context, _ *hsha.Conn, _, _ []byte) ([]byte, error) {
 			rows := hsha.Defer(ctx)
 			go func() {
+				if _, err := rows.Write([]byte("unframed")); err == nil {
+					t.Error("bytes were written outside a frame")
+				}
 				for i := range 3 {
 					_ = rows.Send(fmt.Append(nil, i)) // the client misses what fails
 				}
