@@ -149,7 +149,9 @@ func observe(t *testing.T, address, method, request string) (o outcome) {
 	client.send(request)
 	response := client.head(method)
 	for ; response.StatusCode < http.StatusOK; response = client.head(method) {
-		o.Interim = append(o.Interim, fmt.Sprint(response.Proto, response.Status, response.Header))
+		if response.ProtoAtLeast(1, 1) { // We send none to an HTTP/1.0 client.
+			o.Interim = append(o.Interim, fmt.Sprint(response.Status, response.Header))
+		}
 	}
 	body, err := io.ReadAll(response.Body)
 	o.Status, o.Header, o.Trailer = response.Proto+response.Status, response.Header, response.Trailer

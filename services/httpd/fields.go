@@ -26,13 +26,13 @@ func appendStatusLine(dst []byte, http11 bool, status int) []byte {
 	return append(dst, crlf...)
 }
 
-// appendField turns the value's CR and LF into spaces, so that it cannot start another line.
+// appendField turns the value's control characters into spaces, so that it cannot start another line.
 func appendField(dst []byte, name, value string) []byte {
 	dst = append(append(dst, name...), ": "...)
 	start := len(dst)
 	dst = append(dst, textproto.TrimString(value)...)
 	for i, c := range dst[start:] {
-		if c <= '\r' && (c == '\r' || c == '\n') {
+		if classes[c]&valueByte == 0 {
 			dst[start+i] = ' '
 		}
 	}

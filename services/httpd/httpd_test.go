@@ -94,7 +94,7 @@ func TestOnlySafeMethodsRunInParallel(t *testing.T) {
 }
 
 func TestHeaderValuesCannotSplitTheResponse(t *testing.T) {
-	const hostile = "a\r\nSet-Cookie: b\r\n\r\nHTTP/1.1 200 OK"
+	const hostile = "a\r\nSet-Cookie: b\r\n\r\nHTTP/1.1 200 OK\x00"
 	client := dial(t, serve(t, func(w http.ResponseWriter, r *http.Request) {
 		h := w.Header()
 		h["Echo"], h["Connection"], h[hostile] = []string{hostile}, []string{hostile}, []string{"x"}

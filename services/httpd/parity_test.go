@@ -504,7 +504,7 @@ func TestMistakesAreLoggedWithTheirPlace(t *testing.T) {
 
 func TestUnusualResponsesHaveTheSameLines(t *testing.T) {
 	h := func(w http.ResponseWriter, r *http.Request) {
-		w.Header()["Date"], w.Header()["Odd"] = nil, []string{"a\x00\x7f\r\nb"}
+		w.Header()["Date"], w.Header()["Odd"] = nil, []string{"a\r\nb"}
 		if r.URL.Path == "/lower" {
 			w.Header()["content-type"], w.Header()["connection"] = []string{"a/b"}, []string{"x"}
 		}
@@ -524,7 +524,7 @@ func TestUnusualResponsesHaveTheSameLines(t *testing.T) {
 	}
 	for _, target := range []string{
 		"/lower?write=9", "/?h=Content-Length:x&write=9", "/?h=Content-Length:9&h=Content-Length:8&write=9",
-		"/?h=Content-Length:9&write=1", "/?h=Transfer-Encoding:gzip&write=9", "/?status=101", "/?status=103&write=9",
+		"/?h=Content-Length:9&write=1", "/?h=Transfer-Encoding:gzip&write=9", "/?status=101",
 		"/?h=Connection:close", "/?h=Transfer-Encoding:identity&write=9",
 	} {
 		for _, form := range []string{"GET %s HTTP/1.1", "HEAD %s HTTP/1.1", "GET %s HTTP/1.0"} {
@@ -534,6 +534,13 @@ func TestUnusualResponsesHaveTheSameLines(t *testing.T) {
 				t.Errorf("%q:\nours     %q\nnet/http %q", request, ours, theirs)
 			}
 		}
+	}
+}
+
+func TestAnHTTP10ClientGetsOnlyTheFinalResponse(t *testing.T) {
+	client := dial(t, serve(t, scripted)).send("GET /?status=103&write=9 HTTP/1.0\r\n\r\n")
+	if response := client.head(http.MethodGet); response.StatusCode != http.StatusOK {
+		t.Errorf("got %s", response.Status)
 	}
 }
 

@@ -188,14 +188,17 @@ func sniff(held, more []byte) string {
 	return http.DetectContentType(held)
 }
 
-// sendInterim sends a 1xx response.
+// sendInterim sends a 1xx response, which an HTTP/1.0 client would take for the final one.
 func (w *response) sendInterim(status int) {
+	if !w.http11 {
+		return
+	}
 	if w.body != nil {
 		w.body.interim.Lock()
 		defer w.body.interim.Unlock()
 		w.body.owesContinue = w.body.owesContinue && status != http.StatusContinue
 	}
-	out := appendStatusLine(w.out, w.http11, status)
+	out := appendStatusLine(w.out, true, status)
 	fields, _ := sortedFields(w.header, nil)
 	for _, f := range fields {
 		if f.name != "Content-Length" && f.name != "Transfer-Encoding" {
