@@ -1,7 +1,10 @@
 package hsha_test
 
 import (
+	"bytes"
 	"context"
+	"io"
+	"math/rand/v2"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -234,6 +237,28 @@ func TestConnectionsPastTheLimitWaitTheirTurn(t *testing.T) {
 			first.close()
 			first = f.secure(next)
 			first.ask("next", "next")
+		}
+	})
+}
+
+func TestLargeRepliesThatAreTheirRequestsArriveWholeAndInOrder(t *testing.T) {
+	onEveryModel(t, func(t *testing.T, f *fixture) {
+		f.Codec = codec.LengthPrefixed(codec.Varint, nil)
+		part := func(request []byte) []byte { return request[request[0]%3*100 : len(request)-int(request[1]%2)*9] }
+		f.Handler = func(_ context.Context, _ *hsha.Conn, request, _ []byte) ([]byte, error) { return part(request), nil }
+		f.start()
+		random := rand.NewChaCha8([32]byte{})
+		var requests, want []byte
+		for i := range 24 {
+			payload := make([]byte, []int{300, 40_000, 200_000, 1 << 20}[i%4])
+			_, _ = random.Read(payload)
+			requests, _ = f.Codec.Encode(requests, payload, 0)
+			want, _ = f.Codec.Encode(want, part(payload), 0)
+		}
+		c, got := f.dial(), make([]byte, len(want))
+		c.sendInBackground(string(requests), 1, nil)
+		if _, err := io.ReadFull(c, got); err != nil || !bytes.Equal(got, want) {
+			t.Errorf("the replies differ, with error %v", err)
 		}
 	})
 }

@@ -69,14 +69,24 @@ func (p *prefixed) readPrefix(data []byte) (length uint64, size int) {
 }
 
 func (p *prefixed) Encode(dst, reply []byte, _ Tag) ([]byte, error) {
-	if p.width == Varint {
-		return append(binary.AppendUvarint(dst, uint64(len(reply))), reply...), nil
-	}
-	out := append(dst, make([]byte, p.width)...)
-	if err := p.putPrefix(out[len(dst):], len(reply)); err != nil {
+	out, err := p.appendPrefix(dst, len(reply))
+	if err != nil {
 		return dst, err
 	}
 	return append(out, reply...), nil
+}
+
+func (p *prefixed) EncodePrefix(dst, reply []byte, _ Tag) ([]byte, bool) {
+	out, err := p.appendPrefix(dst, len(reply))
+	return out, err == nil
+}
+
+func (p *prefixed) appendPrefix(dst []byte, size int) ([]byte, error) {
+	if p.width == Varint {
+		return binary.AppendUvarint(dst, uint64(size)), nil
+	}
+	out := append(dst, make([]byte, p.width)...)
+	return out, p.putPrefix(out[len(dst):], size)
 }
 
 func (p *prefixed) putPrefix(prefix []byte, size int) error {
