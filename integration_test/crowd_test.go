@@ -155,7 +155,7 @@ type crowdOutcome struct {
 // play sends a fresh client every 100 ms until the crowd has finished, or for the given time if it stalls. A steady
 // crowd is hurried after that time.
 func (s stage) play(t testing.TB, row crowd.Row, length time.Duration) (o crowdOutcome) {
-	ctx, cancel := context.WithTimeout(t.Context(), *crowdLead+length+2*time.Minute)
+	ctx, cancel := context.WithTimeout(t.Context(), *crowdLead+length+4*time.Minute)
 	defer cancel()
 	c := s.Gather(ctx, min(row.Peers**crowdTimes, machine.SpareDescriptors()-500), row.Act)
 	defer c.Leave()

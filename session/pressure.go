@@ -82,8 +82,15 @@ func (s *Session) Stalled(now Time, kernel func() Queues) int {
 	if w == nil || s.phase == Closed {
 		return 0
 	}
-	if !w.input.grant.Overdraft && now-w.reading.lastBulk >= grantTenure {
-		w.input.endGrant()
+	// Overdrafts are few, and a lost segment can take minutes. What it has so far stays charged, so the budget must hold.
+	if in := &w.input; now-w.reading.lastBulk >= grantTenure {
+		if budget := s.env.Account.Budget; in.grant.Overdraft && w.reading.excused && !budget.Full() {
+			in.grant.Overdraft = false
+			budget.Repay()
+		}
+		if !in.grant.Overdraft {
+			in.endGrant()
+		}
 	}
 	if body := w.input.body; body != nil && !body.paced && w.reading.frameDue == 0 {
 		body.paced, w.reading.asked, w.reading.excused = true, false, false
@@ -95,7 +102,8 @@ func (s *Session) Stalled(now Time, kernel func() Queues) int {
 	if !reading && !writing {
 		return 0
 	}
-	queues, stalled := kernel(), false
+	var stalled bool
+	queues := kernel()
 	if writing {
 		w.writing.sample(queues.Undelivered, now)
 		stalled = w.writing.pace.Stalled(now) && (w.writing.blocked || queues.Undelivered > 0)

@@ -20,7 +20,8 @@ func Silence(fd int) (quiet time.Duration, lost bool) {
 	_, _, _ = unix.RawSyscall6(unix.SYS_GETSOCKOPT, uintptr(fd), unix.SOL_SOCKET, unix.SO_MEMINFO, // else all zero
 		uintptr(unsafe.Pointer(&held)), uintptr(unsafe.Pointer(&size)), 0)
 	// Input that is held and cannot be read lies behind a gap. A segment that was dropped here still counts as an ACK.
-	if held[unix.SK_MEMINFO_RMEM_ALLOC] > 0 || held[unix.SK_MEMINFO_DROPS] > 0 && info.Last_ack_recv < info.Last_data_recv {
+	dropped := held[unix.SK_MEMINFO_DROPS] > 0 && info.Last_ack_recv < info.Last_data_recv
+	if dropped || held[unix.SK_MEMINFO_RMEM_ALLOC] > 0 {
 		return 0, true
 	}
 	if firstWindow := min(held[unix.SK_MEMINFO_RCVBUF], 128<<10) / 16 * 7; info.Bytes_received >= uint64(firstWindow) {
