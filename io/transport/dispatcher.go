@@ -27,6 +27,7 @@ type dispatcher struct {
 	loop     *eventloop.Loop
 	pool     *workers.Pool
 	size     int
+	reactors int
 	fairness *fairness
 	inline   *workers.Inline
 	guard    guard.Guard
@@ -53,6 +54,7 @@ func (d *dispatcher) init(e *Engine, loop *eventloop.Loop, g guard.Guard) {
 		loop: loop, pool: e.pool, size: e.config.Workers, fairness: &e.fairness, inline: workers.NewInline(e.budget),
 		guard: g, spinner: spinner{off: e.config.InMemory}, shortestWait: session.Never,
 	}
+	d.reactors = e.config.Reactors
 	d.reviewTimer, d.shedTimer = loop.NewTimer(func() { d.review(loop.Now()) }), loop.NewTimer(d.shed)
 }
 
@@ -115,17 +117,20 @@ func (d *dispatcher) submit() {
 	woke, overdue := d.inline.Run(&d.guard, false) || d.woke, d.owesYield && !d.loop.Slept()
 	d.woke = false
 	// Parking gives way too, so a reactor that is about to do that saves two thread switches.
-	d.owesYield = woke && !overdue && d.handlersWait() && d.loop.SetParking(d.out > 0 && !d.procsAreSpare())
+	d.owesYield = woke && !overdue && d.handlersWait() && d.loop.SetParking(d.needsProc(false))
 	if !d.owesYield && (woke || overdue) {
 		d.yield()
 	}
 }
 
-// procsAreSpare reports whether an idle P runs Go's poller whatever the workers do, as with ReserveProcs. Parking would
-// then only add a thread to wake while the cores are busy.
-func (d *dispatcher) procsAreSpare() bool {
+// needsProc reports whether work under way elsewhere may need our P, to poll its own sockets. Giving it up costs thread
+// switches, which quick handlers are spared while some P is not a reactor's. With ReserveProcs one is always idle.
+func (d *dispatcher) needsProc(others bool) bool {
 	procs, cores := d.spinner.procs(d.loop.Now())
-	return procs > cores && procs-1 > d.size
+	if procs > cores && procs-1 > d.size {
+		return false
+	}
+	return others || d.out > 0 && (d.handlersWait() || procs <= d.reactors)
 }
 
 // handlersWait reports whether handlers take so long that they are most likely waiting for something.
@@ -148,7 +153,7 @@ func (d *dispatcher) yield() {
 
 // prepareToWait returns how long the loop should spin. Whatever is under way elsewhere may need Go's poller.
 func (d *dispatcher) prepareToWait(deferred int) time.Duration {
-	d.loop.SetParking((d.out > 0 || deferred > 0) && !d.procsAreSpare())
+	d.loop.SetParking(d.needsProc(deferred > 0))
 	if spin := d.spinner.spinTime(d.loop, d.out); !d.handlersWait() {
 		return spin
 	}
