@@ -240,6 +240,9 @@ func (s *Session) Running() int {
 	return len(s.work.schedule.running)
 }
 
+// Waiting reports whether some request has no job yet.
+func (s *Session) Waiting() bool { return s.work != nil && !s.work.queue.empty() }
+
 // Load is what a session holds and does.
 type Load struct {
 	// Requests is the number read and not yet answered, and Hooks the number still to finish.

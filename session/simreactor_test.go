@@ -74,6 +74,7 @@ func (r *simReactor) turn() bool {
 		w.meanwhile()
 		r.deliver(r.mailbox.Pop())
 	}
+	r.startJobs()
 	for r.unsettled.Len() > 0 {
 		w.meanwhile()
 		c := r.unsettled.Pop()
@@ -144,7 +145,9 @@ func (r *simReactor) deliver(m simEvent) {
 		return
 	}
 	c.noteEvent(&m.Event)
-	c.Apply(&m.Event, r.w.now)
+	if c.Apply(&m.Event, r.w.now); m.Kind == JobDone && !c.env.Inline && c.Waiting() {
+		c.touch()
+	}
 	c.aborted, c.overshot = c.aborted || c.overshot && c.Phase() == Closed, false
 }
 

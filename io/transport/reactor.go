@@ -104,7 +104,9 @@ func (r *reactor) now() session.Time { return r.loop.Now() }
 func (r *reactor) endTurn() (spin time.Duration) {
 	r.recoverTurn()
 	r.startJobs()
-	r.takeMessages()
+	if r.takeMessages(); r.touched.Len() > 0 { // requests were waiting for those results
+		r.startJobs()
+	}
 	r.settleConns()
 	r.shareMemory()
 	r.finishTurn()
@@ -169,6 +171,9 @@ func (r *reactor) deliver(handle *workers.Conn, event *session.Event) {
 	}
 	if c.session.Apply(event, r.now()) {
 		r.dispatcher.woke = true
+	}
+	if event.Kind == session.JobDone && !c.endpoint.Inline && c.session.Waiting() {
+		c.Touch()
 	}
 }
 
