@@ -80,7 +80,10 @@ func (in *input) keep(data []byte) {
 		old := in.bytes()
 		grown := buffer.Get(in.capacityFor(len(old), len(data)))
 		grown.B = append(grown.B, old...)
-		in.kept.Release()
+		// A pooled buffer counts as live, and the heap may grow to twice that. A crowd outgrows every size in turn.
+		if len(old) < largeFrame/8 || in.env.Account.Share() == memory.Unlimited {
+			in.kept.Release()
+		}
 		in.kept, in.keptAt = grown, 0
 		in.recharge()
 	}
