@@ -65,6 +65,9 @@ func (c *Conn) SetHeartbeat(interval time.Duration) {
 	c.inner().Post(session.Event{Kind: session.HeartbeatSet, Interval: interval})
 }
 
+// Report has the server log and count a failure that no handler can return, as it would a handler's. It never blocks.
+func (c *Conn) Report(failure error) { c.inner().Report(failure) }
+
 // State returns the connection's value of type T, which starts as the zero value. Every call gives the same pointer.
 // Unless [Server.Parallel] is above 1, a connection's handlers and hooks may use it without a lock.
 func State[T any](c *Conn) *T { return workers.State[T](c.inner()) }

@@ -113,6 +113,3 @@ func (h *HijackedConn) Reserve(size int) (release func(), err error) {
 	budget.AddReplies(size)
 	return func() { budget.AddReplies(-size) }, nil
 }
-
-// Report has the server log and count a failure as it would a handler's, such as a [*PanicError]. It never blocks.
-func (h *HijackedConn) Report(failure error) { h.conn.Report(failure) }

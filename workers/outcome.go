@@ -50,8 +50,8 @@ func (c *Conn) report(failure error, closes bool) {
 	c.endpoint.Load().Pool.onFailure(c, failure, closes)
 }
 
-// Report logs and counts the failure of a request that no job has run.
-func (c *Conn) Report(failure error) { c.report(failure, false) }
+// Report logs and counts a failure outside a job. All but a refusal are worth a warning.
+func (c *Conn) Report(failure error) { c.report(failure, !errors.Is(failure, session.ErrBusy)) }
 
 // Budget is that of the connection's engine.
 func (c *Conn) Budget() *memory.Budget { return c.endpoint.Load().Pool.budget }

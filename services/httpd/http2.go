@@ -124,7 +124,7 @@ func (s *service) answerPreface(job context.Context, c *hsha.Conn, reply []byte)
 	}
 	conn.input = io.MultiReader(strings.NewReader(preface), taken)
 	server, limits := newHTTP2Server(), &s.http2.limits
-	server.Handler, server.ErrorLog = conn, log.New(complaints{taken}, "", 0)
+	server.Handler, server.ErrorLog = conn, log.New(complaints{c}, "", 0)
 	server.IdleTimeout, server.MaxHeaderBytes = limits.IdleTimeout, maxHTTP2Head
 	if limits.MaxFrame != hsha.Off {
 		server.MaxHeaderBytes = min(limits.MaxFrame, maxHTTP2Head)
@@ -225,8 +225,8 @@ func (c *http2Conn) leave(uploaded bool) {
 	}
 }
 
-// complaints passes net/http's log, which any peer can fill, to the server's.
-type complaints struct{ conn *hsha.HijackedConn }
+// complaints passes net/http's log, which any peer can fill, to the server's, which limits its rate.
+type complaints struct{ conn *hsha.Conn }
 
 func (c complaints) Write(line []byte) (int, error) {
 	c.conn.Report(errors.New(strings.TrimSpace(string(line))))

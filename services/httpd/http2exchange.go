@@ -38,7 +38,7 @@ func (c *http2Conn) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (c *http2Conn) shed(w http.ResponseWriter) {
-	c.Report(hsha.ErrBusy)
+	c.handle.Report(hsha.ErrBusy)
 	c.service.report(Outcome{Conn: c.handle, Status: http.StatusServiceUnavailable})
 	w.Header().Set("Retry-After", "1")
 	w.WriteHeader(http.StatusServiceUnavailable)
@@ -122,7 +122,7 @@ func (x *http2Exchange) serve(r *http.Request) {
 // finish reports whether the stream must be reset.
 func (x *http2Exchange) finish() (aborted bool) {
 	if x.timeout.expired() {
-		x.conn.Report(errRequestTimeout)
+		x.conn.handle.Report(errRequestTimeout)
 		return x.fail(http.StatusServiceUnavailable)
 	}
 	if err := x.bodyFailure.Load(); err != nil && x.status == 0 {
@@ -138,7 +138,7 @@ func (x *http2Exchange) finish() (aborted bool) {
 // report tells the server why a handler did not return.
 func (x *http2Exchange) report(cause any) {
 	if cause != http.ErrAbortHandler { //nolint:errorlint // net/http compares so too.
-		x.conn.Report(&hsha.PanicError{Value: cause, Stack: debug.Stack()})
+		x.conn.handle.Report(&hsha.PanicError{Value: cause, Stack: debug.Stack()})
 	}
 }
 

@@ -101,7 +101,7 @@ func (w *response) WriteHeader(status int) {
 	w.late.lock()
 	defer w.late.unlock()
 	if w.stage != unstarted {
-		w.ctx.conn.Warn(fmt.Errorf("httpd: superfluous WriteHeader call from %s", caller()))
+		w.ctx.conn.Report(fmt.Errorf("httpd: superfluous WriteHeader call from %s", caller()))
 	}
 	if w.stage != unstarted || w.err != nil {
 		return
@@ -204,7 +204,7 @@ func (w *response) room() int {
 func (w *response) admit(n int) error {
 	switch w.begin(); {
 	case w.stage == hijacked && n > 0:
-		w.ctx.conn.Warn(fmt.Errorf("httpd: Write on a hijacked connection from %s", caller()))
+		w.ctx.conn.Report(fmt.Errorf("httpd: Write on a hijacked connection from %s", caller()))
 		return w.err
 	case w.err != nil || n == 0:
 		return w.err

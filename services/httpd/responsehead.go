@@ -106,12 +106,12 @@ func (w *response) noteLength(value string) (verbatim bool) {
 	length, err := strconv.ParseInt(value, 10, 64)
 	if err != nil || length < 0 {
 		if value != "" {
-			w.ctx.conn.Warn(fmt.Errorf("httpd: invalid Content-Length of %q", value))
+			w.ctx.conn.Report(fmt.Errorf("httpd: invalid Content-Length of %q", value))
 		}
 		return w.isHead || !w.http11 || coding == "identity"
 	}
 	if w.length = length; coding != "" && coding != "identity" {
-		w.ctx.conn.Warn(fmt.Errorf("httpd: both a Transfer-Encoding of %q and a Content-Length", coding))
+		w.ctx.conn.Report(fmt.Errorf("httpd: both a Transfer-Encoding of %q and a Content-Length", coding))
 		return false
 	}
 	return true
