@@ -89,7 +89,7 @@ func TestAStopAnswersTheClientsThatWaitedForAPlace(t *testing.T) {
 
 func TestAPausedProcessBlamesNoPeer(t *testing.T) {
 	const timeout = 4 * time.Second // which must not run out before the pause, however busy the machine is
-	models := []string{"-poller epoll", "-poller uring"}
+	models := []string{"-poller epoll", "-poller uring", "-poller net"}
 	onModels(t, models, "-read-timeout "+timeout.String(), func(t *testing.T, args []string) {
 		s := startServer(t, args...)
 		conns := make([]net.Conn, 200)

@@ -92,9 +92,15 @@ func (c *readClock) deadline() Time {
 
 // lookAgain reports whether a deadline that has passed must wait, because the socket holds input that the reactor has
 // not got to. Our own delay is not the peer's fault.
-func (c *readClock) lookAgain(unread int, now Time) bool {
+func (c *readClock) lookAgain(kernel Queues, due, now Time) bool {
 	const period, patience = 2 * time.Millisecond, time.Second
-	if unread == 0 || c.paused || c.lookedAt != 0 && now-c.lookedAt >= patience && c.last > c.lookedAt {
+	if kernel.Unseen && kernel.Unread == 0 && !c.paused {
+		if c.lookedAt == 0 { // whatever made us late has held up that goroutine too
+			c.lookedAt, c.nextLook = max(now, 1), now+min(max(now-due, 10*period), patience)
+		}
+		return now < c.nextLook
+	}
+	if kernel.Unread == 0 || c.paused || c.lookedAt != 0 && now-c.lookedAt >= patience && c.last > c.lookedAt {
 		return false
 	}
 	if c.nextLook = now + period; c.lookedAt == 0 {

@@ -10,6 +10,8 @@ type Queues struct {
 	// has sent more, which was dropped on the way. Quiet is how long it has been free to send, and has not.
 	Lost  bool
 	Quiet time.Duration
+	// Unseen says that input may also be on its way through another goroutine, where Unread does not show it.
+	Unseen bool
 }
 
 func (s *Session) setHeartbeat(interval time.Duration, now Time) {
@@ -93,7 +95,7 @@ func (s *Session) Tick(now Time, kernel Queues) {
 		s.tickOutput(now, kernel)
 	}
 	if s.hear(kernel, now); now >= s.inputDeadline() && s.phase < Lingering {
-		if s.patient(now) && w.reading.lookAgain(kernel.Unread, now) {
+		if s.patient(now) && w.reading.lookAgain(kernel, s.inputDeadline(), now) {
 			return
 		}
 		s.tickInput(now, kernel)

@@ -252,7 +252,7 @@ func (c *conn) queues() (q session.Queues) {
 	if q.Undelivered = c.endpoint.driver.Undelivered(c); c.tls() != nil {
 		q.Undelivered += c.tls().Unsent()
 	}
-	if q.Unread = c.unread(); q.Unread == 0 && c.session.Expects() {
+	if q.Unread, q.Unseen = c.unread(), c.socket.OnNet(); q.Unread == 0 && c.session.Expects() {
 		if w, ok := c.endpoint.driver.(witness); ok {
 			q.Quiet, q.Lost = w.Silence(c)
 		}
