@@ -23,13 +23,18 @@ func (p portion) take(whole int) int {
 }
 
 // connsIn is the default of -max-conns for one process. Each has descriptors of its own, but they share the container.
-func (s *settings) connsIn(container int, process portion, filePerConn bool) int {
+func (s *settings) connsIn(container, budget int, process portion, filePerConn bool) int {
 	descriptors, cost := machine.SpareDescriptors(), memory.ConnCost
 	if s.tls.Cert != "" {
 		cost = memory.TLSConnCost
 	}
 	if filePerConn {
-		descriptors /= 2
+		// A file stays open only while its handler runs, and the budget bounds those.
+		files := descriptors / 2
+		if budget != hsha.Off {
+			files = min(files, budget/memory.HandlerCost+hsha.DefaultWorkers)
+		}
+		descriptors -= files
 	}
 	return max(min(descriptors, memory.ConnsIn(process.take(container), cost)), 1)
 }
@@ -46,14 +51,6 @@ func (s *settings) share(process portion, filePerConn bool) (hsha.Limits, error)
 		each = fmt.Sprintf(" for each of %s %d", s.named("processes"), process.of)
 	}
 
-	if limits.MaxConns == 0 {
-		limits.MaxConns = s.connsIn(machine.MemoryLimit(), process, filePerConn)
-	} else if limits.MaxConns > 0 {
-		if limits.MaxConns = process.take(limits.MaxConns); limits.MaxConns == 0 {
-			return limits, fmt.Errorf("%s must be at least 1%s", s.named("max-conns"), each)
-		}
-	}
-
 	least := max(framesPerMemory*defaults.MaxFrame, 1)
 	if limits.MaxMemory == 0 {
 		limits.MaxMemory = max(process.take(defaults.MaxMemory), least)
@@ -61,6 +58,14 @@ func (s *settings) share(process portion, filePerConn bool) (hsha.Limits, error)
 		if limits.MaxMemory = process.take(limits.MaxMemory); limits.MaxMemory < least {
 			return limits, fmt.Errorf("%s must be at least %d times %s, which makes %s%s", s.named("max-memory"),
 				framesPerMemory, s.named("max-frame"), humanize.IBytes(uint64(least)), each)
+		}
+	}
+
+	if limits.MaxConns == 0 {
+		limits.MaxConns = s.connsIn(machine.MemoryLimit(), limits.MaxMemory, process, filePerConn)
+	} else if limits.MaxConns > 0 {
+		if limits.MaxConns = process.take(limits.MaxConns); limits.MaxConns == 0 {
+			return limits, fmt.Errorf("%s must be at least 1%s", s.named("max-conns"), each)
 		}
 	}
 	return limits, nil

@@ -11,7 +11,7 @@ func TestProcessesDivideTheConnectionsThatAContainerHolds(t *testing.T) {
 	for line, cost := range map[string]int{"": memory.ConnCost, "-tls-cert c -tls-key k": memory.TLSConnCost} {
 		s, total := mustRead(t, line), 0
 		for process := range 4 {
-			total += s.connsIn(container, portion{process, 4}, false)
+			total += s.connsIn(container, 0, portion{process, 4}, false)
 		}
 		if want := memory.ConnsIn(container, cost); total > want || total < want-4 {
 			t.Errorf("with %q the processes take %d connections, want %d", line, total, want)
