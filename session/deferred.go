@@ -92,6 +92,7 @@ func (d *Deferred) Write(part Part, window int, budget *memory.Budget, post func
 	for written < len(part.Data) {
 		share := budget.Share()
 		room := min(window, max(share, leastWindow))
+		mustWait := s.unsent >= room || share != memory.Unlimited && !s.leading
 		switch {
 		case d.done:
 			return written, errReplyDone
@@ -100,7 +101,14 @@ func (d *Deferred) Write(part Part, window int, budget *memory.Budget, post func
 		case s.limit == DeadlinePassed:
 			s.torn = s.torn || written > 0
 			return written, os.ErrDeadlineExceeded
-		case s.unsent >= room || share != memory.Unlimited && !s.leading:
+		case len(part.Data) >= leastWindow && !s.bulk && (part.FromHandler || !mustWait):
+			// Charging the kernel's queue any later would not hold back a burst of downloads. Other writers than
+			// the handler may be many to one socket, so they pay when their turn comes.
+			s.bulk = true
+			budget.AddReplies(memory.KernelCost)
+			tell()
+			continue
+		case mustWait:
 			if !warned {
 				d.mu.Unlock()
 				waits()
@@ -116,11 +124,6 @@ func (d *Deferred) Write(part Part, window int, budget *memory.Budget, post func
 			continue
 		}
 		size := min(len(part.Data)-written, largestChunk, room)
-		// Charging the kernel's queue only once it is full would come too late to hold back a burst of downloads.
-		if size >= leastWindow && !s.bulk {
-			s.bulk = true
-			budget.AddReplies(memory.KernelCost)
-		}
 		s.append(part.Data[written:][:size], room, budget)
 		written, s.torn = written+size, s.torn || !part.Framed
 		s.begun, s.midFrame = true, written < len(part.Data)
