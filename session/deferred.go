@@ -1,7 +1,6 @@
 package session
 
 import (
-	"cmp"
 	"io"
 	"net"
 	"os"
@@ -241,12 +240,11 @@ func (d *Deferred) takeWritten() (chunks *buffer.Buffer, whole, parked bool) {
 	return chunks, whole, parked
 }
 
-// update changes the stream's state for the session, and wakes its writer.
+// update changes the stream's state for the session, and wakes its writer. The stream is nil before the first write.
 func (d *Deferred) update(change func(*stream)) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	change(cmp.Or(d.stream, new(stream)))
-	if d.stream != nil {
+	if change(d.stream); d.stream != nil {
 		d.stream.changed.Broadcast()
 	}
 }
