@@ -151,10 +151,21 @@ func (r *reactor) takeMessages() {
 		}
 		for _, handle := range m.Audience.Conns {
 			m.Backlog = handle.Backlog()
-			r.deliver(handle, &m.Event)
+			r.deliverToMember(handle, &m.Event)
 		}
 		m.Audience.Release()
 	})
+}
+
+// deliverToMember writes a large broadcast at once. It would gain little from sharing a write, and a whole audience
+// would hold the state of a busy session until the turn ends.
+func (r *reactor) deliverToMember(handle *workers.Conn, event *session.Event) {
+	const large = 16 << 10
+	c := r.conns.find(handle)
+	idle := c != nil && c.in&inUnsettled == 0 && c.session.Phase() == session.Open
+	if r.deliver(handle, event); idle && len(event.Data.B) >= large {
+		c.settle()
+	}
 }
 
 func (r *reactor) deliver(handle *workers.Conn, event *session.Event) {
