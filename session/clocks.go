@@ -48,10 +48,16 @@ func (c *readClock) awaitOpening(due, now Time) {
 	c.pace.Start(now)
 }
 
-// await starts the wait for the rest of a frame, unless it is running.
-func (c *readClock) await(timeout time.Duration, now Time) {
-	if c.frameDue == 0 {
-		c.awaitOpening(Later(c.time(now), timeout), now)
+// await starts the wait for the rest of a frame, unless it is running. All the frames of a body keep one pace, or
+// a byte at a time would pass for progress.
+func (c *readClock) await(timeout time.Duration, inBody bool, now Time) {
+	if c.frameDue != 0 {
+		return
+	}
+	pace := c.pace
+	if c.awaitOpening(Later(c.time(now), timeout), now); inBody {
+		pace.Skip(now - c.last)
+		c.pace, c.last = pace, now
 	}
 }
 

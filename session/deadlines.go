@@ -44,6 +44,22 @@ func (s *Session) setPaused(paused bool, now Time) {
 	}
 }
 
+// awaitPeer starts the clocks of the frame or body that is arriving.
+func (s *Session) awaitPeer(now Time) {
+	w, timeout := s.work, s.env.ReadTimeout
+	body := w.input.body
+	if body != nil && !body.paced {
+		body.paced, w.reading.last = true, now
+		w.reading.pace.Start(now)
+	}
+	if body != nil && body.ownDeadline {
+		timeout = Never
+	}
+	if w.input.awaitsPeer() {
+		w.reading.await(timeout, body != nil && !w.input.raw, now)
+	}
+}
+
 func (s *Session) deadline() Time {
 	w := s.work
 	if w == nil {

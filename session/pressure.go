@@ -92,10 +92,6 @@ func (s *Session) Stalled(now Time, kernel func() Queues) int {
 			in.endGrant()
 		}
 	}
-	if body := w.input.body; body != nil && !body.paced && w.reading.frameDue == 0 {
-		body.paced, w.reading.asked, w.reading.excused = true, false, false
-		w.reading.pace.Start(w.reading.last)
-	}
 	// A peer that has yet to get its replies may be waiting for them before it sends on.
 	reading := !w.writing.watching && s.Expects() && (!w.reading.asked || w.reading.pace.Stalled(now))
 	writing := w.writing.watching && w.writing.pace.Stalled(now)

@@ -208,11 +208,7 @@ func (s *Session) reviewInput(frameEnded bool, now Time) {
 	if frameEnded || !in.awaitsPeer() {
 		w.reading.frameDue = 0
 	}
-	if in.awaitsPeer() && in.body != nil && in.body.ownDeadline {
-		w.reading.await(Never, now)
-	} else if in.awaitsPeer() {
-		w.reading.await(s.env.ReadTimeout, now)
-	}
+	s.awaitPeer(now)
 	switch {
 	case s.phase != Finishing || in.undecoded:
 	case in.body != nil && in.body.dropped:

@@ -138,8 +138,13 @@ func Pipeline(count, size int) Act {
 
 // Trickle sends size bytes of a request's head, and then a byte each 0.4 s until it is hurried.
 func Trickle(size int) Act {
+	return TrickleAfter(func(p *Peer) error { return p.send(p.request("get", PingSize), size, "") })
+}
+
+// TrickleAfter does an act, and then sends a byte each 0.4 s until it is hurried.
+func TrickleAfter(act Act) Act {
 	return func(p *Peer) error {
-		err := p.send(p.request("get", PingSize), size, "")
+		err := act(p)
 		for err == nil && p.pause(time.Now().Add(400*time.Millisecond)) {
 			err = p.send("x", 0, "")
 		}

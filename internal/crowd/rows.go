@@ -52,6 +52,10 @@ var SmallRows = []Row{
 	{Name: "stalled streaming uploads", Peers: 150, Act: StallChunkedUpload(1), Stalls: true, HTTPOnly: true},
 	{Name: "stalled downloads", Peers: 20, Act: StallDownload(400_000), Stalls: true},
 	{Name: "stalled at every connection", Peers: 30, Act: StallUpload(1, 60_000), Stalls: true, MaxConns: 20},
+	{
+		Name: "trickling bodies", Peers: 30, Act: TrickleAfter(StallChunkedUpload(1)),
+		Stalls: true, HTTPOnly: true, MaxConns: 20,
+	},
 	{Name: "stalled inside a record", Peers: 30, Act: StallInRecord, Stalls: true, TLSOnly: true, MaxConns: 20},
 	{Name: "stalled handshakes", Peers: 100, Act: StallHandshake, Stalls: true, TLSOnly: true},
 }

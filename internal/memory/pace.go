@@ -25,6 +25,9 @@ type Pace struct {
 // Start counts the peer's time from the given moment.
 func (p *Pace) Start(from time.Duration) { *p = Pace{due: from + Patience} }
 
+// Skip leaves out a time in which the peer was not waited for.
+func (p *Pace) Skip(length time.Duration) { p.due += length }
+
 // Backdate takes in that the peer has moved nothing since the given moment, whenever its bytes were read.
 func (p *Pace) Backdate(since time.Duration) { p.due = min(p.due, since+Patience) }
 
