@@ -90,6 +90,7 @@ linters:
             - github.com/hsha-go/hsha/internal/guard
             - github.com/hsha-go/hsha/internal/machine
             - github.com/hsha-go/hsha/internal/memory
+            - github.com/hsha-go/hsha/internal/block
             - github.com/hsha-go/hsha/internal/weakchan
             - github.com/hsha-go/hsha/session
             - github.com/hsha-go/hsha/wake
