@@ -207,7 +207,8 @@ func (r *reactor) finishTurn() {
 		r.closeClients()
 	}
 	switch {
-	case r.stop.begun && r.conns.empty() && (r.stop.forced || r.engine.allServed() && !r.handshakes.Running()):
+	case r.stop.begun && r.conns.empty() && len(r.listeners.open) == 0 &&
+		(r.stop.forced || r.engine.allServed() && !r.handshakes.Running()):
 		r.handshakes.Forget()
 		r.loop.Stop()
 	case r.touched.Len() > 0 || r.dispatcher.woke:

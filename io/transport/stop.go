@@ -132,9 +132,11 @@ func (e *Engine) beginStop(readFor time.Duration) {
 			}
 			// The drivers' descriptors go last, so that nothing can join a backlog after it has been emptied.
 			originals, _ := ask(context.Background(), e.main(), e.main().takeOriginals)
+			var closing sync.WaitGroup
 			for _, original := range originals {
-				_ = original.Close()
+				closing.Go(func() { _ = original.Close() })
 			}
+			closing.Wait()
 			_, _ = ask(context.Background(), e.main(), e.main().stopListening)
 			for _, r := range e.reactors {
 				r.loop.Post(func() { r.drain(oneWayUntil) })

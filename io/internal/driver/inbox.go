@@ -2,10 +2,8 @@ package driver
 
 import (
 	"context"
-	"errors"
 	"io"
 	"net"
-	"os"
 	"sync"
 	"time"
 
@@ -135,7 +133,7 @@ func (c *netConn) readOnce(into []byte, wasTimed bool) (next *buffer.Buffer, tim
 	in.mu.Unlock()
 
 	n, err := c.conn.Read(into)
-	expired := errors.Is(err, os.ErrDeadlineExceeded) && (timed || c.isDraining())
+	expired := pastDeadline(err) && (timed || c.isDraining())
 	if in.put(into[:n], n == len(into), nil); expired {
 		err = nil
 	}

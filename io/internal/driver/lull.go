@@ -1,8 +1,6 @@
 package driver
 
 import (
-	"errors"
-	"os"
 	"sync/atomic"
 	"time"
 )
@@ -26,7 +24,7 @@ func (l *lull) note(err error) (empty bool) {
 	if !l.awaited.Load() {
 		return false
 	}
-	if empty = l.setDeadline != nil && errors.Is(err, os.ErrDeadlineExceeded); empty {
+	if empty = l.setDeadline != nil && pastDeadline(err); empty {
 		_ = l.setDeadline(time.Now().Add(lookTime)) // a failure shows in the next call
 		l.quiet.Add(1)
 	} else if err == nil {

@@ -116,3 +116,9 @@ func socketError(err error) error {
 	}
 	return errno
 }
+
+// pastDeadline also knows a wrapper's own error for that, but not the kernel's giving up on a peer.
+func pastDeadline(err error) bool {
+	timeout, ok := errors.AsType[net.Error](err)
+	return ok && timeout.Timeout() && !errors.Is(socketError(err), syscall.ETIMEDOUT)
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/netip"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -15,7 +16,9 @@ const (
 	// A failed Accept is tried again after acceptRetry.
 	acceptRetry = 50 * time.Millisecond
 	// addressPatience is how long the next Accept waits for a connection that must read to know its addresses.
+	// A stop waits for lastAddresses.
 	addressPatience = 10 * time.Millisecond
+	lastAddresses   = 250 * time.Millisecond
 )
 
 // An arrival is a connection that its door has yet to take.
@@ -70,7 +73,9 @@ type netListener struct {
 	ahead   atomic.Int64  // connections that the door has yet to take
 	taken   chan struct{} // says that it took one
 	closing chan struct{}
-	ctx     context.Context // ends once the original is closed
+	closed  atomic.Bool     // the original is
+	asking  sync.WaitGroup  // for addresses
+	ctx     context.Context // ends when a stop gives up on those
 	cancel  context.CancelFunc
 	lull    lull
 	ended   chan struct{}
@@ -109,7 +114,7 @@ func (l *netListener) accept() {
 			l.hand(conn)
 			continue
 		}
-		if l.ctx.Err() != nil {
+		if l.closed.Load() {
 			return
 		}
 		if l.driver.loop.Post(func() { l.door.Failed(socketError(err)) }); errors.Is(err, net.ErrClosed) {
@@ -122,14 +127,14 @@ func (l *netListener) accept() {
 // hand returns when the next connection may be accepted.
 func (l *netListener) hand(conn net.Conn) {
 	known := make(chan struct{})
-	go func() {
+	l.asking.Go(func() {
 		spare := context.AfterFunc(l.ctx, func() { _ = conn.Close() })
 		a := arrival{peer: AddrPort(conn.RemoteAddr()), local: AddrPort(conn.LocalAddr())}
 		if spare() {
 			l.post(conn, a)
 		}
 		close(known)
-	}()
+	})
 	select {
 	case <-known:
 	case <-time.After(addressPatience):
@@ -171,9 +176,12 @@ func (l *netListener) arrive(a arrival) {
 func (l *netListener) Close() error {
 	close(l.closing)
 	l.lull.await(mostAcceptedAtStop)
-	l.cancel()
+	l.closed.Store(true)
 	err := l.original.Close()
 	<-l.ended
+	giveUp := time.AfterFunc(lastAddresses, l.cancel)
+	defer giveUp.Stop()
+	l.asking.Wait() // on a socket that a successor shares, one may have been accepted just now
 	return err
 }
 
