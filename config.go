@@ -114,7 +114,7 @@ func (s *Server) newProtocol(limits Limits) *transport.Protocol {
 		TLS: s.TLS, ProxyFrom: s.ProxyFrom, CancelAtEOF: s.CancelAtEOF, LogPayloads: s.LogPayloads, OnShutdown: s.OnShutdown,
 	}
 	p.Config = session.Config{
-		Codec:          s.Codec,
+		Codec:          withOwnPrefixes(s.Codec),
 		MaxFrame:       min(size(limits.MaxFrame), size(limits.MaxMemory)/framesPerMemory, largestFrame),
 		MaxPending:     min(size(limits.MaxPending), math.MaxInt/4),
 		Parallel:       max(s.Parallel, 1),
@@ -129,6 +129,9 @@ func (s *Server) newProtocol(limits Limits) *transport.Protocol {
 	}
 	if s.Codec == nil {
 		p.Codec = codec.Lines()
+	}
+	if strict, ok := within[codec.Strict](s.Codec); ok {
+		p.Strict = strict.Strict()
 	}
 	p.BaseContext = context.WithoutCancel(cmp.Or(s.BaseContext, context.Background()))
 	s.adaptFunctions(&p.Protocol)

@@ -2,6 +2,7 @@ package hsha_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -319,4 +320,17 @@ func TestASwitchLeavesEarlierContextsTheirValues(t *testing.T) {
 	c := f.dial()
 	c.ask("switch", "changing")
 	c.ask("value", "base")
+}
+
+func TestAKeptContextDoesNotGiveALaterRequestsTag(t *testing.T) {
+	f := newFixture(t, model{})
+	f.Handler = func(ctx context.Context, c *hsha.Conn, _, reply []byte) ([]byte, error) {
+		first := hsha.State[context.Context](c)
+		*first = cmp.Or(*first, ctx)
+		return fmt.Append(reply, hsha.Tag(*first) != 0), nil
+	}
+	f.start()
+	c := f.dial()
+	c.send("a\r\nb\r\nc\r\n") // Lines tags the ending
+	c.expect("true\r", "false\r", "false\r")
 }

@@ -20,6 +20,15 @@ func hidesStateful(c codec.Codec) bool {
 		!declares(c, func(t reflect.Type) (reflect.Method, bool) { return t.MethodByName("NewDecoder") })
 }
 
+// withOwnPrefixes hides an EncodePrefix that comes by embedding, which would pass over the outer type's Encode.
+func withOwnPrefixes(c codec.Codec) codec.Codec {
+	if _, ok := c.(codec.Prefixer); !ok ||
+		declares(c, func(t reflect.Type) (reflect.Method, bool) { return t.MethodByName("EncodePrefix") }) {
+		return c
+	}
+	return codec.Wrap(c, codec.Decoder.Decode)
+}
+
 // declares reports whether a method is written for the codec's type. The compiler makes those that come by embedding.
 // The caller looks it up, since a name that is not a constant would keep the linker from dropping any method.
 func declares(c codec.Codec, find func(reflect.Type) (reflect.Method, bool)) bool {

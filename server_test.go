@@ -1,9 +1,12 @@
 package hsha_test
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"runtime"
 	"strings"
@@ -282,4 +285,56 @@ func TestAStopOfListenAndServeAnswersThoseThatWaitedForAPlace(t *testing.T) {
 			c.expect("a")
 		}
 	})
+}
+
+// A Prefixed codec shows its EncodePrefix to a type that embeds it.
+type Prefixed interface {
+	codec.Codec
+	codec.Prefixer
+}
+
+type signed struct{ Prefixed }
+
+func (s signed) Encode(dst, reply []byte, tag codec.Tag) ([]byte, error) {
+	return s.Prefixed.Encode(dst, append(reply[:len(reply):len(reply)], "signed"...), tag)
+}
+
+func (signed) Strict() bool { return true }
+
+func TestACodecsOwnEncodeAndStrictnessHoldThroughEmbeddingAndWrap(t *testing.T) {
+	plain := codec.LengthPrefixed(codec.Varint, nil)
+	own := signed{plain.(Prefixed)}
+	for _, framing := range []codec.Codec{own, codec.Wrap(own, codec.Decoder.Decode)} {
+		f := newFixture(t, model{})
+		f.Codec, f.Handler = framing, func(ctx context.Context, _ *hsha.Conn, request, _ []byte) ([]byte, error) {
+			if len(request) > 0 {
+				return request, nil
+			}
+			_, err := hsha.Defer(ctx).Write([]byte("unframed"))
+			hsha.Defer(ctx).Done(fmt.Append(nil, err != nil), nil)
+			return nil, nil
+		}
+		f.start()
+		c := f.dial()
+		for _, size := range []int{0, 40_000, 300_000, 1_000_000} {
+			request, _ := plain.Encode(nil, make([]byte, size), 0)
+			want, _ := own.Encode(nil, []byte(cmp.Or(string(make([]byte, size)), "true")), 0)
+			c.send(string(request))
+			if got, err := io.ReadAll(io.LimitReader(c, int64(len(want)))); err != nil || !bytes.Equal(got, want) {
+				t.Fatalf("%T: %d bytes got %.20q and %v", framing, size, got, err)
+			}
+		}
+	}
+}
+
+func TestACloseThatOvertakesASlowShutdownHookStillClosesTheListeners(t *testing.T) {
+	f := newFixture(t, model{})
+	f.OnShutdown = func() { <-f.gate }
+	listener := f.listen()
+	check(t, f.Add(listener))
+	check(t, f.Close())
+	f.openGate()
+	if check(t, f.stop()); listener.Close() == nil {
+		t.Error("the listener was left open")
+	}
 }

@@ -53,10 +53,9 @@ type Prefixer interface {
 	EncodePrefix(dst, reply []byte, tag Tag) (out []byte, ok bool)
 }
 
-// A Strict codec's peer can read nothing but its frames, so Reply.Write, which adds no framing, fails.
+// Strict is a Codec that can say that its peer reads only frames. Reply.Write, which adds no framing, then fails.
 type Strict interface {
-	// Strict is never called.
-	Strict()
+	Strict() bool
 }
 
 // Input is a connection's undecoded bytes.

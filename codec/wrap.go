@@ -25,6 +25,11 @@ func (w *wrapped) CheckFrame(frame []byte) error {
 	return nil
 }
 
+func (w *wrapped) Strict() bool {
+	strict, ok := w.Codec.(Strict)
+	return ok && strict.Strict()
+}
+
 type wrappedStateful struct {
 	wrapped
 	newDecoder func() Decoder

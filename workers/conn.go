@@ -29,6 +29,8 @@ type Protocol struct {
 	OnFarewell func(c *Conn, cause error) []byte
 	// Datagrams says that replies cannot be streamed.
 	Datagrams bool
+	// Strict says that they cannot be streamed without framing.
+	Strict bool
 }
 
 // An Endpoint is what the connections of one protocol, local address and reactor share, so that each need not hold it.

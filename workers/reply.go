@@ -7,7 +7,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/session"
 )
 
@@ -96,7 +95,7 @@ func (r *Reply) Done(reply []byte, err error) bool {
 
 // Write streams unframed bytes.
 func (r *Reply) Write(p []byte) (int, error) {
-	if _, strict := r.protocol().Codec.(codec.Strict); strict {
+	if r.protocol().Strict {
 		return 0, errUnframed
 	}
 	return r.stream(session.Part{Data: p})

@@ -31,7 +31,7 @@ func withRunner(ctx context.Context, f func(*runner)) error {
 // Tag returns the tag that the reply of a running handler will get.
 func Tag(ctx context.Context) codec.Tag {
 	if c := requestOf(ctx); c != nil {
-		if r := c.from().runner; r != nil && c.serial() > r.left.Load() {
+		if r := c.from().runner; r != nil && c.serial() > r.left.Load() && c.serial() == r.serial {
 			return r.tag
 		}
 	}

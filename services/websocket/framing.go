@@ -181,4 +181,4 @@ func (f *framing) EncodePrefix(dst, message []byte, tag codec.Tag) ([]byte, bool
 	return appendHeader(dst, byte(tag), len(message)), true
 }
 
-func (*framing) Strict() {}
+func (*framing) Strict() bool { return true }
