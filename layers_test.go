@@ -8,7 +8,9 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -81,6 +83,26 @@ func TestCloseNotifyFollowsALastReplyOfAnySize(t *testing.T) {
 		if _, err := io.Copy(io.Discard, c.reader); err != nil || socket.err != nil {
 			t.Errorf("after %d bytes: TLS error %v, socket error %v", size, err, socket.err)
 		}
+	}
+}
+
+func TestAHandshakeThatWaitsForItsTurnDoesNotTimeOut(t *testing.T) {
+	f := newFixture(t, model{tls: true})
+	f.Limits.ReadTimeout = 2 * time.Second
+	f.TLS.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		time.Sleep(25 * time.Millisecond) // for which it keeps the next from starting
+		return nil, nil
+	}
+	f.start()
+	var clients sync.WaitGroup
+	defer clients.Wait()
+	for range 130 * max(runtime.GOMAXPROCS(0)/2, 1) {
+		secured := tls.Client(f.dialPlain(), f.clientTLS)
+		clients.Go(func() {
+			if err := secured.Handshake(); err != nil {
+				t.Error(err)
+			}
+		})
 	}
 }
 

@@ -65,12 +65,13 @@ func TestSlowDeferredRepliesDoNotWidenTheWindowWithoutBound(t *testing.T) {
 }
 
 func TestSlowPeersFinishAndStalledOnesStopNobody(t *testing.T) {
-	// Under the race detector, the handshakes of several models would take all cores for 10 s.
+	info, _ := debug.ReadBuildInfo()
+	racing := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 	secure := make(chan bool, 2)
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		secure <- true
-	}
 	onEveryModel(t, func(t *testing.T, f *fixture) {
+		if racing && !slices.Contains([]string{"reactors", "uring+reactors+tls", "net"}, f.model.name) {
+			t.Skip("under the race detector, the crowds of more than one model for each driver would starve each other")
+		}
 		if f.model.tls {
 			secure <- true
 			defer func() { <-secure }()

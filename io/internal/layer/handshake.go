@@ -32,7 +32,7 @@ var errCrowdedOut = errors.New("too slow while other handshakes were waiting")
 type Peer interface {
 	// HandshakeWaits says that the handshake has output to send, and needs more input.
 	HandshakeWaits()
-	// HandshakeDelayed says that the time so far was ours: each second spent waiting for memory, and at its answer.
+	// HandshakeDelayed says that the time so far was ours: each second spent in line, and at its answer.
 	HandshakeDelayed()
 	// HandshakeIsBehind reports whether input has arrived that the handshake has not been fed.
 	HandshakeIsBehind() bool
@@ -49,6 +49,7 @@ type handshake struct {
 	cancel   context.CancelFunc
 	waits    *list.Element
 	answered bool // it has waited before
+	left     bool // its input has ended
 	over     bool
 }
 
@@ -104,6 +105,7 @@ func (hs *Handshakes) Feed(t *TLS, data []byte) {
 // EndInput says that a handshake will get no more. What has arrived may still complete it.
 func (hs *Handshakes) EndInput(t *TLS) {
 	t.pipe.change(func() { t.pipe.inErr = io.ErrUnexpectedEOF })
+	t.handshake.left = true
 	hs.Begin(t)
 }
 
@@ -136,7 +138,6 @@ func (hs *Handshakes) admit() {
 				break
 			}
 			if hs.held = !budget.HasRoom(handshakeCost) && hs.running*handshakeCost >= budget.Free()/2; hs.held {
-				hs.excuse(now)
 				hs.crowdOut(now)
 				break
 			}
@@ -145,6 +146,7 @@ func (hs *Handshakes) admit() {
 		hs.queued[last], hs.queued = nil, hs.queued[:last]
 	}
 	if len(hs.queued) > 0 {
+		hs.excuse(now)
 		hs.timer.DueBy(now + cpuTenure)
 	}
 }
@@ -156,7 +158,9 @@ func (hs *Handshakes) excuse(now time.Duration) {
 	hs.excuseAt = now + time.Second
 	hs.queued = slices.DeleteFunc(hs.queued, func(h *handshake) bool { return h.over })
 	for _, h := range hs.queued {
-		h.peer.HandshakeDelayed()
+		if !h.left { // or an overload would keep those that have given up for as long as it lasts
+			h.peer.HandshakeDelayed()
+		}
 	}
 }
 
