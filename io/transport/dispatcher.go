@@ -16,6 +16,9 @@ import (
 // slowHandler is the time from which a request is not worth polling for.
 const slowHandler = 20 * time.Microsecond
 
+// runningReactors counts those of the whole process, each of which may keep a P while it sleeps.
+var runningReactors atomic.Int32
+
 // fairness is what the reactors must know of each other's jobs to divide the pool. Any goroutine may use it.
 type fairness struct {
 	jobs  atomic.Int64 // out on the pool, as of each reactor's last turn
@@ -27,7 +30,6 @@ type dispatcher struct {
 	loop     *eventloop.Loop
 	pool     *workers.Pool
 	size     int
-	reactors int
 	fairness *fairness
 	inline   *workers.Inline
 	guard    guard.Guard
@@ -54,7 +56,6 @@ func (d *dispatcher) init(e *Engine, loop *eventloop.Loop, g guard.Guard) {
 		loop: loop, pool: e.pool, size: e.config.Workers, fairness: &e.fairness, inline: workers.NewInline(e.budget),
 		guard: g, spinner: spinner{off: e.config.InMemory}, shortestWait: session.Never,
 	}
-	d.reactors = e.config.Reactors
 	d.reviewTimer, d.shedTimer = loop.NewTimer(func() { d.review(loop.Now()) }), loop.NewTimer(d.shed)
 }
 
@@ -130,7 +131,7 @@ func (d *dispatcher) needsProc(others bool) bool {
 	if procs > cores && procs-1 > d.size {
 		return false
 	}
-	return others || d.out > 0 && (d.handlersWait() || procs <= d.reactors)
+	return others || d.out > 0 && (d.handlersWait() || procs <= int(runningReactors.Load()))
 }
 
 // handlersWait reports whether handlers take so long that they are most likely waiting for something.

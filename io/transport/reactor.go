@@ -83,7 +83,9 @@ func newReactor(e *Engine, number int) (*reactor, error) {
 }
 
 func (r *reactor) run() {
+	runningReactors.Add(1)
 	err := r.loop.Run()
+	runningReactors.Add(-1)
 	if r.mailbox.Close(); err != nil {
 		r.fail(fmt.Errorf("reactor failed: %w", err))
 	}
