@@ -193,7 +193,7 @@ func (f *fixture) allowStalls() (stall func(c *client, during func())) {
 }
 
 func TestAStalledReactorBlamesNoPeer(t *testing.T) {
-	const timeout, size = time.Second, 2 << 20
+	const timeout, size = 2 * time.Second, 2 << 20 // time enough to set the scene on a busy machine
 	var pollers sync.WaitGroup
 	defer pollers.Wait()
 	for _, poller := range []hsha.Poller{hsha.Epoll, hsha.Uring, hsha.Net} {

@@ -124,6 +124,7 @@ type writeClock struct {
 	pace      memory.Pace
 	watching  bool // output is waiting for the peer
 	blocked   bool // some of it in our own buffers
+	stuck     bool // the last sample showed no progress
 }
 
 func samplePeriod(timeout time.Duration) time.Duration {
@@ -146,16 +147,17 @@ func (c *writeClock) watch(timeout time.Duration, now Time) {
 }
 
 // sample takes in how much output the kernel holds, and reports whether the peer has taken any.
-// With nothing to compare it to, the time by which we are late is given to the peer.
+// The time by which we are late is given to the peer, unless two samples in a row have shown it to be stuck: the turn
+// that was held up may have taken the last one, and left the peer waiting for our next write.
 func (c *writeClock) sample(queued int, now Time) (progress bool) {
 	if progress = queued < c.queued; progress {
 		c.last = now
 		c.pace.Moved(c.queued-queued, now)
-	} else if late := now - c.sampleDue; c.queued < 0 && late > 0 {
+	} else if late := now - c.sampleDue; (c.queued < 0 || !c.stuck) && late > 0 {
 		c.last += late
 		c.pace.Resume(now)
 	}
-	c.queued = queued
+	c.queued, c.stuck = queued, c.queued >= 0 && !progress
 	return progress
 }
 

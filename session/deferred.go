@@ -33,10 +33,10 @@ type Deferred struct {
 
 	mu      sync.Mutex
 	done    bool
-	dropped bool // nothing more will be sent
-	due     Time
+	dropped bool    // nothing more will be sent
 	stream  *stream // nil unless it has written
 
+	due  atomic.Int64
 	body atomic.Pointer[body] // nil if the request has none
 	// record is the session's own: nil until it adopts the reply, and in the end retired.
 	record *deferral
@@ -207,18 +207,10 @@ func (d *Deferred) Claimed() bool {
 }
 
 // Due is when the request times out.
-func (d *Deferred) Due() Time {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.due
-}
+func (d *Deferred) Due() Time { return Time(d.due.Load()) }
 
 // Renew moves that.
-func (d *Deferred) Renew(due Time) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.due = due
-}
+func (d *Deferred) Renew(due Time) { d.due.Store(int64(due)) }
 
 // streamState reports whether a part of the reply is written, and whether that may end inside a frame.
 func (d *Deferred) streamState() (begun, torn bool) {

@@ -241,7 +241,8 @@ type hole struct {
 
 // Defer makes d the current request's reply, which times out at due.
 func (j *Job) Defer(d *Deferred, due Time) {
-	d.Tag, d.due, j.deferring = j.Requests[j.Finished].Tag, due, true
+	d.Tag, j.deferring = j.Requests[j.Finished].Tag, true
+	d.Renew(due)
 	if j.batch.body != nil {
 		d.body.Store(j.batch.body)
 	}
