@@ -1,5 +1,5 @@
-// Package hsha is a half-sync/half-async server for Linux. You write a plain blocking [Handler]; the [Server] does
-// the framing, keeps replies in order, bounds memory and time, and stops without losing a request.
+// Package hsha is a half-sync/half-async server. You write a plain blocking [Handler]; the [Server] does the framing,
+// keeps replies in order, bounds memory and time, and stops without losing a request.
 //
 //	srv := &hsha.Server{
 //		Codec: codec.Lines(),
