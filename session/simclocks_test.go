@@ -63,7 +63,7 @@ func (c *simConn) checkPatience(before Phase, kernel Queues) {
 	}
 	if !c.driver.sending || c.driver.lent != nil || c.deaf || c.Phase() == Closed || k.acked != c.blockedAt {
 		c.blockedAt, c.blocks = k.acked, 0
-	} else if c.blocks < 3 { // the first samples may be late, which is not the peer's fault
+	} else if c.blocks < 4 { // until two samples have shown the peer stuck, our lateness is not its fault
 		if now-c.blockedSince >= samplePeriod(c.env.WriteTimeout) {
 			c.blocks, c.blockedSince = c.blocks+1, now
 		}
