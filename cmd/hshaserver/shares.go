@@ -25,7 +25,7 @@ func (p portion) take(whole int) int {
 // connsIn is the default of -max-conns for one process. Each has descriptors of its own, but they share the container.
 func (s *settings) connsIn(container, budget int, process portion, filePerConn bool) int {
 	descriptors, cost := machine.SpareDescriptors(), memory.ConnCost
-	if s.tls.Cert != "" {
+	if s.tls.Cert != "" || s.poller == hsha.Net {
 		cost = memory.TLSConnCost
 	}
 	if filePerConn {

@@ -8,7 +8,9 @@ import (
 
 func TestProcessesDivideTheConnectionsThatAContainerHolds(t *testing.T) {
 	const container = 4 << 20
-	for line, cost := range map[string]int{"": memory.ConnCost, "-tls-cert c -tls-key k": memory.TLSConnCost} {
+	for line, cost := range map[string]int{
+		"": memory.ConnCost, "-tls-cert c -tls-key k": memory.TLSConnCost, "-poller net": memory.TLSConnCost,
+	} {
 		s, total := mustRead(t, line), 0
 		for process := range 4 {
 			total += s.connsIn(container, 0, portion{process, 4}, false)
