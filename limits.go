@@ -30,7 +30,7 @@ type Limits struct {
 	// The default is 256 MiB, or a quarter of the cgroup's limit if that is less.
 	MaxMemory int
 	// MaxQueueWait is how long a request may wait for a worker, behind its connection's earlier requests too,
-	// before it fails with [ErrBusy]. Nothing is refused while handlers are as cheap as that. The default is off.
+	// before it fails with [ErrBusy]. Nothing is refused while handlers take under 1 µs. The default is off.
 	MaxQueueWait time.Duration
 	// IdleTimeout closes a connection that moves no bytes and has no request under way. The default is off.
 	IdleTimeout time.Duration

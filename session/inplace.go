@@ -1,6 +1,9 @@
 package session
 
-import "github.com/hsha-go/hsha/codec"
+import (
+	"github.com/hsha-go/hsha/codec"
+	"github.com/hsha-go/hsha/internal/buffer"
+)
 
 // An inPlaceReply is one that leaves from its request's buffer, which then passes from the batch to the output.
 type inPlaceReply struct {
@@ -11,12 +14,11 @@ type inPlaceReply struct {
 // sendInPlace reports false unless the reply lies in a buffer that has no other use, and is neither much larger nor too
 // large to be recycled.
 func (j *Job) sendInPlace(framing codec.Codec, reply []byte, tag codec.Tag) bool {
-	const largest = 2 << 20
 	prefixer, ok := framing.(codec.Prefixer)
 	b := j.batch
 	at := len(b.data) - cap(reply) // a payload has no capacity past its end
 	if !ok || j.Kind != Requests || len(b.requests) > 1 || b.body != nil || b.buffer == nil ||
-		b.buffer.Cap() > min(2*len(reply), largest) || at < 0 || &b.data[at] != &reply[0] {
+		b.buffer.Cap() > min(2*len(reply), buffer.Largest) || at < 0 || &b.data[at] != &reply[0] {
 		return false
 	}
 	start := b.buffer.Cap() - cap(b.data) + at

@@ -224,12 +224,8 @@ func (j *Job) recall() (begun int) {
 
 // End is the worker's last call. It cuts up a huge output, whose memory then comes back as its parts are sent.
 func (j *Job) End(now Time) {
-	const mayBeHuge = 1 << 20
-	if j.Ended = now; j.charged > mayBeHuge {
-		whole := buffer.Buffer{B: j.out.B[:j.Length]}
-		if parts := whole.Parted(); parts != &whole {
-			j.parts = parts
-		}
+	if j.Ended = now; j.out.Cap() > buffer.Largest {
+		j.parts = (&buffer.Buffer{B: j.out.B[:j.Length]}).Parted()
 	}
 }
 

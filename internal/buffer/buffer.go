@@ -23,12 +23,14 @@ type Buffer struct {
 const (
 	smallestBits = 6
 	largestBits  = 21
-	largest      = 1 << largestBits
 	stepBits     = 3
 	steps        = 1 << stepBits
 	classes      = (largestBits-smallestBits)*steps + 1
 	classesTried = 4
 )
+
+// Largest is the size up to which buffers are recycled.
+const Largest = 1 << largestBits
 
 var pools [classes]sync.Pool
 
@@ -96,10 +98,10 @@ func Split(data []byte, size int) (first *Buffer) {
 
 // Parted returns b or, if that is too large to be recycled, a chain of parts in its place.
 func (b *Buffer) Parted() *Buffer {
-	if b.Cap() <= largest {
+	if b.Cap() <= Largest {
 		return b
 	}
-	return Split(b.B, largest/2)
+	return Split(b.B, Largest/2)
 }
 
 // Release gives the buffer up, but not those that follow it. A nil buffer is allowed.

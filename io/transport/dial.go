@@ -107,7 +107,7 @@ func clientTLS(config *tls.Config, address string) *tls.Config {
 func (c *conn) beginOutbound() {
 	e, timeout := c.endpoint, session.Never
 	if e.dial.handle.Store(&c.handle); e.dial.tls != nil {
-		timeout = min(e.ReadTimeout, openingTimeout)
+		timeout = e.protocol.openingTime()
 	}
 	if c.session.Init(e.env, c.now(), timeout); e.dial.tls == nil {
 		c.opened()

@@ -152,9 +152,10 @@ func (d *dispatcher) yield() {
 	}
 }
 
-// prepareToWait returns how long the loop should spin. Whatever is under way elsewhere may need Go's poller.
-func (d *dispatcher) prepareToWait(deferred int) time.Duration {
-	d.loop.SetParking(d.needsProc(deferred > 0))
+// prepareToWait returns how long the loop should spin. Others says that goroutines beside the workers may need Go's
+// poller: those of deferred replies, a client's callers or the portable driver's.
+func (d *dispatcher) prepareToWait(others bool) time.Duration {
+	d.loop.SetParking(d.needsProc(others))
 	if spin := d.spinner.spinTime(d.loop, d.out); !d.handlersWait() {
 		return spin
 	}

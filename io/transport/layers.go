@@ -21,6 +21,8 @@ const (
 	mostBeforeHandshake = 32 << 10
 )
 
+func (p *Protocol) openingTime() time.Duration { return min(p.ReadTimeout, openingTimeout) }
+
 // layers is what lies between one connection's socket and its session: first PROXY, then TLS.
 type layers struct {
 	conn  *conn
@@ -39,7 +41,7 @@ func (c *conn) begin(peer netip.Addr) {
 	proxied := slices.ContainsFunc(p.ProxyFrom, func(trusted netip.Prefix) bool { return trusted.Contains(peer) })
 	timeout := session.Never
 	if proxied || p.TLS != nil {
-		c.layers, timeout = &layers{conn: c}, min(p.ReadTimeout, openingTimeout)
+		c.layers, timeout = &layers{conn: c}, p.openingTime()
 	}
 	if c.session.Init(c.endpoint.env, c.now(), timeout); proxied {
 		c.layers.proxy = new(layer.Proxy)

@@ -56,7 +56,7 @@ func (e *Engine) add(original io.Closer, address net.Addr, open func(*reactor) (
 }
 
 func (p *Protocol) socketOptions() driver.ListenOptions {
-	options := driver.ListenOptions{Unsent: narrowQueue, Opening: min(p.ReadTimeout, openingTimeout)}
+	options := driver.ListenOptions{Unsent: narrowQueue, Opening: p.openingTime()}
 	// A peer may vanish behind a write that the kernel took whole. Less than two minutes would cut keep-alive short.
 	if p.WriteTimeout != session.Never {
 		options.Silence = max(p.WriteTimeout, 2*time.Minute)

@@ -114,9 +114,8 @@ func (r *reactor) endTurn() (spin time.Duration) {
 	r.finishTurn()
 	if r.usesNet { // those goroutines need Go's poller, and the cores that spinning would take
 		r.dispatcher.spinner.off = true
-		return r.dispatcher.prepareToWait(1)
 	}
-	return r.dispatcher.prepareToWait(r.endpoints.deferred + r.conns.serving) // a client has its callers
+	return r.dispatcher.prepareToWait(r.usesNet || r.endpoints.deferred > 0 || r.conns.serving > 0)
 }
 
 // recoverTurn notices a turn that user code cut short with runtime.Goexit, and looks at every connection again.

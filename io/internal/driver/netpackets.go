@@ -7,7 +7,6 @@ import (
 	"math"
 	"net"
 	"net/netip"
-	"os"
 	"sync"
 	"time"
 
@@ -137,7 +136,7 @@ func (s *netPackets) sendAll(replies []netPacket) {
 		if err == nil {
 			_, err = s.conn.WriteTo(reply.payload, to)
 		}
-		if errors.Is(err, os.ErrDeadlineExceeded) {
+		if pastDeadline(err) {
 			full[reply.route] = err
 		}
 		if err != nil {

@@ -198,7 +198,7 @@ func (d *portable) Silence(c Conn) (quiet time.Duration, lost bool) {
 	return 0, false
 }
 
-// LimitUnsent keeps the queue short: a Write that returns is the only sure sign of a slow peer's progress.
+// LimitUnsent leaves the queue short: a Write that returns is the only sure sign of a slow peer's progress.
 func (*portable) LimitUnsent(Conn, int) {}
 
 func (d *portable) Release(c Conn, reset bool) {

@@ -6,5 +6,5 @@ import (
 	"github.com/hsha-go/hsha/io/internal/sys"
 )
 
-// Silence is [sys.Silence]. Only the drivers that hold a descriptor have it.
+// Silence is [sys.Silence].
 func (*readiness) Silence(c Conn) (quiet time.Duration, lost bool) { return sys.Silence(fdOf(c)) }
