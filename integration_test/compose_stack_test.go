@@ -262,6 +262,19 @@ func (c container) address() string {
 	return c.inspect("{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}")
 }
 
+// awaitReachable returns the server's address once this machine can connect to it. Docker reuses addresses at once, and
+// a first attempt fails if it joins an ARP look-up that a socket to the last owner began.
+func (c container) awaitReachable() string {
+	c.t.Helper()
+	c.awaitLog(readyLog, 1)
+	address := c.address() + ":8888"
+	awaitContainers(c.t, address+" can be reached", func() bool {
+		conn, err := connect(address)
+		return err == nil && conn.Close() == nil
+	})
+	return address
+}
+
 // metric asks from inside the container, since the tests' networks are closed.
 func (c container) metric(name string) int {
 	c.t.Helper()

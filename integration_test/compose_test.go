@@ -49,7 +49,7 @@ func TestComposeServesAClientInAnotherContainer(t *testing.T) {
 func TestComposeImageServesAPublishedPortWithPlainDockerRun(t *testing.T) {
 	t.Parallel()
 	server := runImage(t, "--publish 127.0.0.1::8888", "-workers", "16")
-	server.awaitLog(readyLog, 1)
+	server.awaitReachable()
 	address, _ := strings.CutPrefix(server.docker("port"), "8888/tcp -> ")
 	check(t, calculateOnce(address, 41))
 	if got := server.exec("hshaserver", "-version"); !strings.Contains(got, builtVersion) {

@@ -119,8 +119,7 @@ func TestComposeStopWaitsForASlowDownload(t *testing.T) {
 	needDocker(t)
 	const size, chunk, pace = 1_500_000, 20_000, 50 * time.Millisecond
 	server := runImage(t, "", "echo", "-max-pending", "4MiB")
-	server.awaitLog(readyLog, 1)
-	conn := dial(t, server.address()+":8888")
+	conn := dial(t, server.awaitReachable())
 	check(t, conn.(*net.TCPConn).SetReadBuffer(64<<10))
 	_, err := conn.Write(make([]byte, size))
 	check(t, err)
