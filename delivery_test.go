@@ -251,6 +251,31 @@ func TestAStopAnswersAFirstRequestThatALongTurnKeptUnread(t *testing.T) {
 	})
 }
 
+// The request arrives after the reactor has polled, and before the same turn's timers end the wait for it.
+func TestAStopAnswersAFirstRequestThatArrivesInTheTurnOfItsDeadline(t *testing.T) {
+	onEveryModel(t, func(t *testing.T, f *fixture) {
+		stalls := stallingCodec{codec.Lines(), make(chan struct{}), make(chan struct{})}
+		// All three share a sub-reactor, so the stop can begin while that is held up.
+		f.Codec, f.Reactors, f.Balance = stalls, 2, hsha.Hash
+		f.start()
+		c, earlier, later := f.dial(), f.dial(), f.dial()
+		f.awaitState("open", 3)
+		earlier.send("stall\n")
+		receive(t, stalls.stalled)
+		later.send("stall\n")
+		stopped := f.stopInBackground()
+		_ = f.Wait()                       // the stop is now in the reactor's queue
+		time.Sleep(300 * time.Millisecond) // past the time that it gives to a new connection
+		stalls.resume <- struct{}{}
+		receive(t, stalls.stalled)
+		c.send("first\n")
+		stalls.resume <- struct{}{}
+		c.expect("first")
+		c.expectEnd()
+		check(t, receive(t, stopped))
+	})
+}
+
 func TestAStopWaitsForTheFirstRequestBehindAHeaderOrHandshake(t *testing.T) {
 	for _, secured := range []bool{false, true} {
 		f := newFixture(t, model{tls: secured})
