@@ -3,6 +3,7 @@ package httpd
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -155,4 +156,21 @@ func TestForcedStopCountsAnEventStreamOnce(t *testing.T) {
 	if err := server.Shutdown(ctx); err == nil || !strings.Contains(err.Error(), "dropped 1 unanswered") {
 		t.Errorf("got %v", err)
 	}
+}
+
+// Many clients read nothing until they have sent their whole body.
+func TestAClientThatFinishesItsUploadFirstSeesItsRefusal(t *testing.T) {
+	const piece, pieces = 100_000, 100
+	synctest.Test(t, func(t *testing.T) {
+		client := serveOnClock(t, NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(http.StatusRequestEntityTooLarge)
+		})))()
+		client.send(fmt.Sprintf("%sContent-Length: %d\r\n\r\n", post, piece*pieces))
+		for range pieces {
+			time.Sleep(100 * time.Millisecond)
+			client.send(text(piece))
+		}
+		client.expect(http.StatusRequestEntityTooLarge, "")
+		client.expectEOF()
+	})
 }

@@ -6,11 +6,38 @@ import (
 	"net"
 	"net/http"
 	"runtime"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/hsha-go/hsha"
+	"github.com/hsha-go/hsha/internal/memory"
 )
+
+func TestMaxMemoryBoundsTheHandlersThatWait(t *testing.T) {
+	const budget = 8 << 20
+	const most, polls = hsha.DefaultWorkers + budget/memory.HandlerCost, 1000
+	synctest.Test(t, func(t *testing.T) {
+		var started atomic.Int64
+		release := make(chan struct{})
+		server := NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { started.Add(1); <-release }))
+		connect := serveOnClock(t, server, func(s *hsha.Server) { s.Limits.MaxMemory = budget })
+		var clients []*client
+		for range polls {
+			clients = append(clients, connect().send(getPath("/")))
+			synctest.Wait()
+		}
+		if count, charged := started.Load(), server.Stats().Buffered; count <= hsha.DefaultWorkers || count > most ||
+			charged < budget/2 {
+			t.Errorf("%d handlers wait, and %d bytes are charged", count, charged)
+		}
+		close(release)
+		for _, client := range clients {
+			client.expect(http.StatusOK, "")
+		}
+	})
+}
 
 // BenchmarkWaiting measures the heap and stack that a waiting request holds, and what MaxMemory is charged for it.
 // The first includes the client's connection.
