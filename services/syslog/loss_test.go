@@ -44,7 +44,7 @@ func TestAStalledSinkPausesItsSendersAndNoOthers(t *testing.T) {
 	expectMessages(t, screen.onScreen(), numbered(text, 0, 40_000)...)
 }
 
-func TestDatagramsForAStalledSinkAreStoredOrCounted(t *testing.T) {
+func TestDatagramsForAStalledSinkAreStoredOrCountedAndLogged(t *testing.T) {
 	syslogtest.NeedLinux(t)
 	const sent = 3000
 	screen := &sharedText{}
@@ -55,6 +55,7 @@ func TestDatagramsForAStalledSinkAreStoredOrCounted(t *testing.T) {
 		send(t, conn, message)
 	}
 	eventually(t, "datagrams are dropped", func() bool { return s.packet.Stats().DroppedPackets > 0 })
+	s.awaitLog("datagrams dropped")
 	resume()
 	// The kernel tells of its drops with the next datagram that it delivers.
 	total := sent
