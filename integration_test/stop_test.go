@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -110,6 +112,31 @@ func TestAPausedProcessBlamesNoPeer(t *testing.T) {
 		s.signal(syscall.SIGCONT)
 		for i, conn := range conns {
 			check(t, expect(conn, fmt.Sprintln(i+1)))
+		}
+	})
+}
+
+func TestAPausedProcessResetsNoDownload(t *testing.T) {
+	const timeout, size = 4 * time.Second, 16 << 20
+	root := t.TempDir()
+	check(t, os.WriteFile(filepath.Join(root, "large"), make([]byte, size), 0o600))
+	models := []string{"-poller epoll", "-poller uring", "-poller net"}
+	onModels(t, models, "-write-timeout "+timeout.String(), func(t *testing.T, args []string) {
+		s := startServer(t, append([]string{"http", "-root", root, "-admin", anyPort}, args...)...)
+		conn := dial(t, s.addr)
+		check(t, conn.(*net.TCPConn).SetReadBuffer(64<<10))
+		send(t, conn, "GET /large HTTP/1.1\r\nHost: h\r\n\r\n")
+		check(t, expect(conn, "HTTP/1.1 200"))
+		written := 0
+		eventually(t, "the server waits for the client", func() bool {
+			before := written
+			written = s.metric("hsha_written_bytes_total")
+			return written == before && s.metric("hsha_buffered_bytes") > 0
+		})
+		freeze(t, s.pid)
+		defer time.AfterFunc(timeout+timeout/5, func() { _ = syscall.Kill(s.pid, syscall.SIGCONT) }).Stop()
+		if got, err := io.CopyN(io.Discard, conn, size); err != nil {
+			t.Errorf("after %d of %d bytes: %v", got, size, err)
 		}
 	})
 }

@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"bufio"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -227,5 +228,27 @@ func TestPID1EndsAsItsSuccessorDoes(t *testing.T) {
 	check(t, syscall.Kill(childrenOf(init, "hshaserver")[0], syscall.SIGKILL))
 	if code := s.waitAll(); code != 128+int(syscall.SIGKILL) {
 		t.Errorf("exit status %d", code)
+	}
+}
+
+func TestAnHTTPResponseDuringAnUpgradeAnnouncesTheClose(t *testing.T) {
+	t.Parallel()
+	const body = `{"x":6,"oper":"*","y":7}`
+	s := startServer(t, "http")
+	idle, busy := dial(t, s.addr), dial(t, s.addr)
+	send(t, idle, "HEAD / HTTP/1.1\r\nHost: h\r\n\r\n")
+	check(t, expect(idle, "HTTP/1.1 404"))
+	send(t, busy, fmt.Sprintf("POST /calc HTTP/1.1\r\nHost: h\r\nExpect: 100-continue\r\nContent-Length: %d\r\n\r\n",
+		len(body)))
+	check(t, expect(busy, "HTTP/1.1 100 Continue\r\n\r\n"))
+	s.signal(syscall.SIGUSR2)
+	_, err := io.ReadAll(idle) // which ends once the old process has begun to stop
+	check(t, err)
+	send(t, busy, body)
+	response, err := http.ReadResponse(bufio.NewReader(busy), nil)
+	check(t, err)
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK || !response.Close {
+		t.Errorf("got %s, and Close is %v", response.Status, response.Close)
 	}
 }
