@@ -2,6 +2,7 @@ package load
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -116,7 +117,8 @@ func TestALostConnectionFailsTheRun(t *testing.T) {
 
 func TestReconnectingLosesNothing(t *testing.T) {
 	for name, config := range shapes {
-		config.Reconnect, config.Depth = true, min(config.Depth, 512)
+		// What is in flight at the interruption has 2 s to be answered, and each 50 take another connection.
+		config.Reconnect, config.Depth = true, min(cmp.Or(config.Depth, maxInFlight), 200)
 		if report, _ := runUntil(t, 1000, config, hangUpAt50); report.Err() != nil || report.Reconnects < 10 {
 			t.Errorf("%s: %+v: %v", name, report.Counts, report.Err())
 		}
