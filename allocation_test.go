@@ -33,8 +33,8 @@ func TestRequestsAllocateOnlySlabsOfContexts(t *testing.T) {
 				check(t, err)
 			}
 			runtime.ReadMemStats(&after)
-			// One slab serves 19 runs of up to 24 requests. The rest is buffers that another P's cache holds.
-			allowed := uint64(rounds*(depth/24+1)/16 + rounds/4)
+			// One slab serves 21 runs of up to 40 requests. The rest is buffers that another P's cache holds.
+			allowed := uint64(rounds*(depth/40+1)/16 + rounds/4)
 			if f.model.tls { // crypto/tls allocates for each read of a record, and the client may need two
 				allowed += uint64(3 * rounds * (len(requests)/16384 + 1))
 			}

@@ -187,7 +187,7 @@ func (r *simReactor) sweep() {
 	if r.keeper.Starving() || r.holding() {
 		for _, each := range r.w.reactors {
 			each.keeper.HeldJobs = r.w.pool.line.held.Len() / len(r.w.reactors)
-			each.keeper.Reclaim(each.conns)
+			each.keeper.Reclaim(slices.Values(each.conns))
 		}
 	}
 }

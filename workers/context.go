@@ -49,10 +49,9 @@ type requestState struct {
 
 // Context returns a context that ends only with the connection.
 func (c *Conn) Context() context.Context {
-	b := &block.Block[origin]{
-		Value: origin{conn: c, due: session.Never, layered: c.layered.Load(), endpoint: c.endpoint.Load()},
-	}
-	return (*requestContext)(b.Handle(0))
+	h := block.New[origin]()
+	*h.Value() = origin{conn: c, due: session.Never, layered: c.layered.Load(), endpoint: c.endpoint.Load()}
+	return (*requestContext)(h)
 }
 
 // state is nil until used is called.

@@ -46,8 +46,8 @@ type runner struct {
 	deferred *Reply
 	observe  func(reply []byte, err error)
 
-	contexts  *block.Block[origin] // the latest
-	unused    []block.Block[origin]
+	contexts  block.Slab[origin]
+	origin    *origin // the latest
 	small     [smallReply]byte
 	large     *buffer.Buffer
 	lastReply int // its size, as a guess at the next one's
@@ -104,24 +104,18 @@ func (r *runner) complete(mayBeShed bool) {
 	conn.Post(session.Event{Kind: session.JobDone, Job: job})
 }
 
-// newContexts cuts a block from a slab, whose size trades allocations against the neighbours that a kept context holds.
 func (r *runner) newContexts(due session.Time, layered *Layered) {
-	const slabSize = 19 // which just fits a size class
-	if len(r.unused) == 0 {
-		r.unused = make([]block.Block[origin], slabSize)
-	}
-	r.contexts, r.unused = &r.unused[0], r.unused[1:]
-	from := &r.contexts.Value
+	from := r.contexts.New(len(r.job.Requests) - r.job.Finished)
 	from.conn, from.runner, from.serial, from.due = r.conn, r, r.serial+1, due
-	from.layered, from.endpoint = layered, r.conn.endpoint.Load()
+	from.layered, from.endpoint, r.origin = layered, r.conn.endpoint.Load(), from
 }
 
 func (r *runner) enter() *requestContext {
-	if from := &r.contexts.Value; r.serial+1-from.serial == block.Handles {
-		r.newContexts(from.due, from.layered)
+	if r.contexts.Spent() {
+		r.newContexts(r.origin.due, r.origin.layered)
 	}
 	r.serial++
-	return (*requestContext)(r.contexts.Handle(int(r.serial - r.contexts.Value.serial)))
+	return (*requestContext)(r.contexts.Take())
 }
 
 // leave follows a handler with what it returned, and gives its reply if it deferred one.

@@ -8,19 +8,24 @@ import (
 )
 
 func TestEachHandleDiffersAndAloneKeepsItsValue(t *testing.T) {
-	kept := map[*block.Handle[*int]]int{}
-	for i := range block.Handles {
-		slab := make([]block.Block[*int], 3)
-		slab[i%3].Value = new(i)
-		kept[slab[i%3].Handle(i)] = i
-	}
-	runtime.GC()
-	for handle, i := range kept {
-		if handle.Index() != i || **handle.Value() != i {
-			t.Errorf("handle %d says %d, with the value %d", i, handle.Index(), **handle.Value())
+	var slab block.Slab[*int]
+	kept := map[*block.Handle[*int]][2]int{}
+	for value := range 200 {
+		*slab.New(value) = new(value)
+		for index := 0; !slab.Spent(); index++ {
+			if handle := slab.Take(); index%7 == value%7 {
+				kept[handle] = [2]int{value, index}
+			}
 		}
 	}
-	if b := new(block.Block[int]); b.Handle(0) == b.Handle(1) || b.Handle(2).Value() != &b.Value {
-		t.Error("a block's handles are the same, or their value is not")
+	lone := block.New[*int]()
+	*lone.Value(), kept[lone] = new(-1), [2]int{-1, 0}
+	if runtime.GC(); len(kept) <= 200 {
+		t.Errorf("only %d handles differ", len(kept))
+	}
+	for handle, want := range kept {
+		if got := [2]int{**handle.Value(), handle.Index()}; got != want {
+			t.Errorf("a handle has the value and index %d, want %d", got, want)
+		}
 	}
 }

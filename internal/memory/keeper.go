@@ -2,6 +2,7 @@ package memory
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 )
 
@@ -132,21 +133,17 @@ func (k *Keeper[C]) Forget(c C) { delete(k.listed, c) }
 
 // Reclaim closes stalled connections, largest first, until there is room for large frames and replies again.
 // It leaves those that together hold little: that is no more than bad luck on their links, and closing them would
-// help nobody. It passes over zero entries. Call it only while something is starving.
-func (k *Keeper[C]) Reclaim(conns []C) {
+// help nobody. Call it only while something is starving.
+func (k *Keeper[C]) Reclaim(conns iter.Seq[C]) {
 	const spared = 32 // one part in so many of the budget
 	type stalled struct {
 		conn  C
 		bytes int
 	}
 	var found []stalled
-	var none C
 	budget := k.Account.Budget
 	held := -budget.limit / spared / int64(k.Siblings+1)
-	for _, c := range conns {
-		if c == none {
-			continue
-		}
+	for c := range conns {
 		if bytes := c.Stalled(); bytes > 0 {
 			found, held = append(found, stalled{c, bytes}), held+int64(bytes)
 		}

@@ -48,22 +48,20 @@ func newKeeper(used int) *Keeper[*holder] {
 func TestReclaimClosesTheLargestOfTheStalledAndNoMoreThanItMust(t *testing.T) {
 	k := newKeeper(950 << 10)
 	conns := []*holder{
-		{holds: 50 << 10, stalled: true}, {holds: 300 << 10}, nil,
+		{holds: 50 << 10, stalled: true}, {holds: 300 << 10},
 		{holds: 250 << 10, stalled: true}, {holds: 100 << 10, stalled: true}, {holds: 250 << 10, stalled: true},
 	}
 	for _, c := range conns {
-		if c != nil {
-			c.account = k.Account
-		}
+		c.account = k.Account
 	}
-	k.Reclaim(conns)
+	k.Reclaim(slices.Values(conns))
 	var evicted []int
 	for i, c := range conns {
-		if c != nil && c.evicted {
+		if c.evicted {
 			evicted = append(evicted, i)
 		}
 	}
-	if want := []int{3, 5}; !slices.Equal(evicted, want) {
+	if want := []int{2, 4}; !slices.Equal(evicted, want) {
 		t.Errorf("evicted %v, want %v", evicted, want)
 	}
 }
@@ -75,8 +73,8 @@ func TestReclaimSparesStalledPeersThatTogetherHoldLittle(t *testing.T) {
 		conns = append(conns, &holder{account: k.Account, holds: 10 << 10, stalled: true})
 	}
 	large := &holder{account: k.Account, holds: 100 << 10, stalled: true}
-	k.Reclaim(append(conns, large))
-	k.Reclaim(conns)
+	k.Reclaim(slices.Values(append(conns, large)))
+	k.Reclaim(slices.Values(conns))
 	if small := slices.IndexFunc(conns, func(c *holder) bool { return c.evicted }); small >= 0 || !large.evicted {
 		t.Errorf("the first small one to go is %d, and the large one went: %v", small, large.evicted)
 	}

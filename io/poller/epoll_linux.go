@@ -17,7 +17,7 @@ type epoll struct {
 	fd int
 	// A forked child briefly shares our sockets, so a closed descriptor can still report. Each event carries the
 	// generation of its descriptor number, and older ones are dropped.
-	generations []int32
+	generations sys.Table[int32]
 	raw         [eventsPerWait]unix.EpollEvent
 	events      [eventsPerWait]Event
 	parker      parker
@@ -33,7 +33,6 @@ func NewEpoll() (Poller, error) {
 }
 
 func (p *epoll) Add(fd int, interest Events) error {
-	p.generations = sys.Cover(p.generations, fd)
 	return p.control(unix.EPOLL_CTL_ADD, fd, interest)
 }
 
@@ -42,14 +41,14 @@ func (p *epoll) Modify(fd int, interest Events) error {
 }
 
 func (p *epoll) Remove(fd int, closing bool) {
-	p.generations[fd]++
+	*p.generations.At(fd)++
 	if !closing {
 		_ = p.control(unix.EPOLL_CTL_DEL, fd, 0) // fails only if fd is gone already
 	}
 }
 
 func (p *epoll) control(op, fd int, interest Events) error {
-	event := unix.EpollEvent{Events: unix.EPOLLET, Fd: int32(fd), Pad: p.generations[fd]}
+	event := unix.EpollEvent{Events: unix.EPOLLET, Fd: int32(fd), Pad: *p.generations.At(fd)}
 	if interest&Readable != 0 {
 		event.Events |= unix.EPOLLIN | unix.EPOLLRDHUP | unix.EPOLLPRI
 	}
@@ -69,7 +68,7 @@ func (p *epoll) Wait(timeout time.Duration) ([]Event, error) {
 	}
 	events := p.events[:0]
 	for _, raw := range p.raw[:count] {
-		if raw.Pad == p.generations[raw.Fd] {
+		if raw.Pad == *p.generations.Find(int(raw.Fd)) {
 			events = append(events, Event{FD: raw.Fd, Events: sys.FromEpollMask(raw.Events)})
 		}
 	}

@@ -14,7 +14,7 @@ import (
 type poll struct {
 	// A muted entry holds the complement of its descriptor: the kernel skips negative ones.
 	entries []unix.PollFd
-	places  []int32 // by descriptor: its index in entries
+	places  sys.Table[int32] // by descriptor: its index in entries
 	events  []Event
 }
 
@@ -26,21 +26,20 @@ func (p *poll) Add(fd int, interest Events) error {
 	if err := checkOpen(fd); err != nil {
 		return err
 	}
-	p.places = sys.Cover(p.places, fd)
-	p.places[fd] = int32(len(p.entries))
+	*p.places.At(fd) = int32(len(p.entries))
 	p.entries = append(p.entries, unix.PollFd{})
 	return p.Modify(fd, interest)
 }
 
 func (p *poll) Modify(fd int, interest Events) error {
-	p.entries[p.places[fd]] = unix.PollFd{Fd: int32(fd), Events: int16(sys.PollMask(interest))}
+	p.entries[*p.places.At(fd)] = unix.PollFd{Fd: int32(fd), Events: int16(sys.PollMask(interest))}
 	return nil
 }
 
 func (p *poll) Remove(fd int, _ bool) {
-	place, last := p.places[fd], p.entries[len(p.entries)-1]
+	place, last := *p.places.At(fd), p.entries[len(p.entries)-1]
 	p.entries[place] = last
-	p.places[max(last.Fd, ^last.Fd)] = place
+	*p.places.At(int(max(last.Fd, ^last.Fd))) = place
 	p.entries = p.entries[:len(p.entries)-1]
 }
 

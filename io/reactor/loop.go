@@ -12,6 +12,7 @@ import (
 
 	"github.com/hsha-go/hsha/internal/fifo"
 	"github.com/hsha-go/hsha/internal/machine"
+	"github.com/hsha-go/hsha/io/internal/sys"
 	"github.com/hsha-go/hsha/io/poller"
 	"github.com/hsha-go/hsha/wake"
 )
@@ -37,7 +38,7 @@ type Loop struct {
 	endTurn func() time.Duration
 	stopped atomic.Bool
 
-	watches []*watchPage // by descriptor
+	watches sys.Table[watch]
 	ready   fifo.Queue[int32]
 	timers  timerHeap
 

@@ -3,7 +3,6 @@ package reactor
 import (
 	"fmt"
 
-	"github.com/hsha-go/hsha/io/internal/sys"
 	"github.com/hsha-go/hsha/io/poller"
 	"github.com/hsha-go/hsha/io/socket"
 )
@@ -46,12 +45,6 @@ type watch struct {
 	ready    Events // reported and not yet served
 }
 
-// The table of watches grows by pages, since copying it would triple what it costs each connection.
-// With the allocator's header, a page just fits 8 KiB.
-const watchesPerPage = 341
-
-type watchPage [watchesPerPage]watch
-
 // Watch calls handler when the non-blocking descriptor fd is ready.
 func (l *Loop) Watch(fd int, interest Events, handler Handler) error {
 	if fd < 0 {
@@ -60,17 +53,13 @@ func (l *Loop) Watch(fd int, interest Events, handler Handler) error {
 	if err := l.poller.Add(fd, interest); err != nil {
 		return fmt.Errorf("watch descriptor %d: %w", fd, err)
 	}
-	l.watches = sys.Cover(l.watches, fd/watchesPerPage)
-	if page := &l.watches[fd/watchesPerPage]; *page == nil {
-		*page = new(watchPage)
-	}
-	*l.watchOf(fd) = watch{handler: handler, interest: interest}
+	*l.watches.At(fd) = watch{handler: handler, interest: interest}
 	return nil
 }
 
 // SetInterest changes what a watched descriptor is watched for. It costs nothing if that is unchanged.
 func (l *Loop) SetInterest(fd int, interest Events) error {
-	w := l.watchOf(fd)
+	w := l.watches.Find(fd)
 	if !w.active() {
 		return fmt.Errorf("descriptor %d is not watched", fd)
 	}
@@ -84,7 +73,7 @@ func (l *Loop) SetInterest(fd int, interest Events) error {
 // Again reports events to fd's handler in the next turn, without waiting. A handler that stops early, to be fair to
 // other descriptors, calls it.
 func (l *Loop) Again(fd int, events Events) {
-	w := l.watchOf(fd)
+	w := l.watches.Find(fd)
 	if !w.active() {
 		return
 	}
@@ -104,24 +93,17 @@ func (l *Loop) CloseFD(fd int) {
 }
 
 func (l *Loop) forget(fd int, closing bool) {
-	if w := l.watchOf(fd); w.active() {
+	if w := l.watches.Find(fd); w.active() {
 		*w = watch{}
 		l.poller.Remove(fd, closing)
 	}
-}
-
-func (l *Loop) watchOf(fd int) *watch {
-	if page := uint(fd) / watchesPerPage; page < uint(len(l.watches)) && l.watches[page] != nil {
-		return &l.watches[page][uint(fd)%watchesPerPage]
-	}
-	return nil
 }
 
 func (w *watch) active() bool { return w != nil && w.handler != nil }
 
 func (l *Loop) serveReady() {
 	for range l.ready.Len() {
-		w := l.watchOf(int(l.ready.Pop()))
+		w := l.watches.Find(int(l.ready.Pop()))
 		if events := w.ready; events != 0 {
 			w.ready = 0
 			w.handler.Ready(events)

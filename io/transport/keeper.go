@@ -57,7 +57,7 @@ func (r *reactor) sweepMemory() {
 			each.loop.Post(func() {
 				keepers := len(r.engine.serving)
 				each.keeper.HeldJobs, each.keeper.Siblings = r.engine.pool.Load().Held/keepers, keepers-1
-				each.keeper.Reclaim(each.conns.slots)
+				each.keeper.Reclaim(each.conns.all())
 			})
 		}
 	}

@@ -103,7 +103,14 @@ func (d *door) Accepted(socket driver.Socket, peer, local netip.AddrPort) {
 	r, key := d.choose(peer), endpointKey{protocol: d.protocol, listener: d.address, local: local, onNet: socket.OnNet()}
 	if r == d.engine.main() {
 		r.endpointFor(key).adopt(socket, peer)
-	} else if !r.loop.Post(func() { r.endpointFor(key).adopt(socket, peer) }) {
+	} else {
+		r.adoptLater(key, socket, peer)
+	}
+}
+
+// adoptLater may be called from any goroutine. Its own copy of the socket keeps the caller's off the heap.
+func (r *reactor) adoptLater(key endpointKey, socket driver.Socket, peer netip.AddrPort) {
+	if !r.loop.Post(func() { r.endpointFor(key).adopt(socket, peer) }) {
 		r.discard(socket)
 	}
 }

@@ -30,7 +30,7 @@ func (p RingProbe) ask(f func() int) int {
 // Receiving counts the connections that have a multishot receive.
 func (p RingProbe) Receiving() int {
 	return p.ask(func() (count int) {
-		for _, s := range p.d.sockets {
+		for s := range p.d.sockets.All {
 			if s.conn != nil && s.intake == receiving {
 				count++
 			}

@@ -29,7 +29,7 @@ type ringDriver struct {
 	*readiness
 	budget       *memory.Budget
 	ring         *uring.Ring
-	sockets      []ringSocket // by descriptor
+	sockets      sys.Table[ringSocket] // by descriptor
 	listeners    map[int]*ringListener
 	receiveLimit int // 0 if the kernel has no such thing
 }
@@ -72,11 +72,11 @@ func (d *ringDriver) reap() {
 		switch kind := done.Token.Kind(); {
 		case kind == uring.Accepting:
 			d.listeners[fd].completed(done)
-		case !done.Token.Of(d.sockets[fd].generation): // the connection has been released
+		case !done.Token.Of(d.sockets.At(fd).generation): // the connection has been released
 		case kind == uring.Sending:
-			d.sendCompleted(&d.sockets[fd], done)
+			d.sendCompleted(d.sockets.At(fd), done)
 		default:
-			d.receiveCompleted(&d.sockets[fd], done)
+			d.receiveCompleted(d.sockets.At(fd), done)
 		}
 	}
 	d.refill()
@@ -98,8 +98,7 @@ func (s *ringSocket) token(kind uring.Kind) uring.Token {
 // Attach watches for failure from the start. No receive is there to see it during a pause or after EOF, and some
 // kernels let a receive miss a reset that follows data closely.
 func (d *ringDriver) Attach(c Conn) error {
-	d.sockets = sys.Cover(d.sockets, fdOf(c))
-	d.sockets[fdOf(c)].conn = c
+	d.sockets.At(fdOf(c)).conn = c
 	return d.loop.Watch(fdOf(c), 0, c)
 }
 
@@ -154,7 +153,7 @@ func (d *ringDriver) meter(s *ringSocket) {
 
 // Ready takes what the operations leave to readiness.
 func (d *ringDriver) Ready(c Conn, events reactor.Events) {
-	s := &d.sockets[fdOf(c)]
+	s := d.sockets.At(fdOf(c))
 	if events&poller.Failed != 0 {
 		d.meter(s)
 	}
@@ -170,7 +169,7 @@ func (d *ringDriver) Ready(c Conn, events reactor.Events) {
 }
 
 func (d *ringDriver) Send(c Conn, pieces [][]byte) {
-	s := &d.sockets[fdOf(c)]
+	s := d.sockets.At(fdOf(c))
 	s.offered = sizeOf(pieces)
 	c.Socket().set(sending)
 	c.Lend(true)
@@ -196,7 +195,7 @@ func (d *ringDriver) sendCompleted(s *ringSocket, done uring.Completion) {
 }
 
 func (d *ringDriver) Await(c Conn, read bool) error {
-	s, reads := &d.sockets[fdOf(c)], !c.Socket().is(ended)
+	s, reads := d.sockets.At(fdOf(c)), !c.Socket().is(ended)
 	if s.intake == undecided && reads {
 		d.chooseIntake(s)
 	}
@@ -217,7 +216,7 @@ func (d *ringDriver) chooseIntake(s *ringSocket) {
 // Release leaves sending set while the kernel has yet to read the bytes.
 func (d *ringDriver) Release(c Conn, reset bool) {
 	fd := fdOf(c)
-	s := &d.sockets[fd]
+	s := d.sockets.At(fd)
 	if reset {
 		sys.ResetOnClose(fd)
 	}

@@ -37,13 +37,3 @@ func (a Address) AddrPort() netip.AddrPort {
 	}
 	return netip.AddrPortFrom(ip, a.port)
 }
-
-// Cover grows a table that is indexed by descriptor until it has an entry for fd.
-func Cover[T any](table []T, fd int) []T {
-	if fd < len(table) {
-		return table
-	}
-	grown := make([]T, max(2*len(table), fd+1, 64))
-	copy(grown, table)
-	return grown
-}

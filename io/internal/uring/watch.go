@@ -14,7 +14,7 @@ import (
 
 // watches makes a poller of the ring, with one multishot poll for each descriptor.
 type watches struct {
-	byFD    []watch
+	byFD    sys.Table[watch]
 	changed []int32 // descriptors that are due a new poll
 	polled  []completion
 	events  []poller.Event
@@ -30,14 +30,13 @@ type watch struct {
 
 // Add implements poller.Poller. A descriptor that is not open is reported as failed.
 func (r *Ring) Add(fd int, interest poller.Events) error {
-	r.byFD = sys.Cover(r.byFD, fd)
 	return r.Modify(fd, interest)
 }
 
 // Modify implements poller.Poller.
 func (r *Ring) Modify(fd int, interest poller.Events) error {
 	if fd != r.fd {
-		r.byFD[fd].interest = interest
+		r.byFD.At(fd).interest = interest
 		r.Renew(fd)
 	}
 	return nil
@@ -46,14 +45,14 @@ func (r *Ring) Modify(fd int, interest poller.Events) error {
 // Renew has the conditions that hold for a watched descriptor reported anew, and drops older reports.
 func (r *Ring) Renew(fd int) {
 	r.disarm(fd)
-	if w := &r.byFD[fd]; !w.due {
+	if w := r.byFD.At(fd); !w.due {
 		w.due, r.changed = true, append(r.changed, int32(fd))
 	}
 }
 
 // Remove implements poller.Poller. It sees the poll out, since that would keep a closed socket open.
 func (r *Ring) Remove(fd int, _ bool) {
-	if w := r.byFD[fd]; w.armed {
+	if w := r.byFD.At(fd); w.armed {
 		r.awaited = NewToken(watching, fd, w.generation)
 	}
 	r.unwatch(fd)
@@ -66,14 +65,12 @@ func (r *Ring) Remove(fd int, _ bool) {
 func (*Ring) EdgeTriggered() bool { return true }
 
 func (r *Ring) unwatch(fd int) {
-	if fd < len(r.byFD) {
-		r.disarm(fd)
-		r.byFD[fd].due = false
-	}
+	r.disarm(fd)
+	r.byFD.At(fd).due = false
 }
 
 func (r *Ring) disarm(fd int) {
-	w := &r.byFD[fd]
+	w := r.byFD.At(fd)
 	token, armed := NewToken(watching, fd, w.generation), w.armed
 	w.generation, w.armed = w.generation+1, false
 	if armed {
@@ -84,7 +81,7 @@ func (r *Ring) disarm(fd int) {
 func (r *Ring) armWatches() {
 	for i := 0; i < len(r.changed); i++ { // a full queue is submitted, which may add to the list
 		fd := r.changed[i]
-		w := &r.byFD[fd]
+		w := r.byFD.At(int(fd))
 		if !w.due {
 			continue
 		}
@@ -105,7 +102,7 @@ func (r *Ring) notePolled(c completion) {
 		r.awaited = 0
 	}
 	fd := c.token.FD()
-	w := &r.byFD[fd]
+	w := r.byFD.At(fd)
 	if !c.token.Of(w.generation) {
 		return
 	}
@@ -119,7 +116,7 @@ func (r *Ring) notePolled(c completion) {
 
 func (r *Ring) reportWatches() {
 	for _, c := range r.polled {
-		w := r.byFD[c.token.FD()]
+		w := r.byFD.At(c.token.FD())
 		// The kernel reports a half-close unasked.
 		mask := uint32(c.result) & (sys.PollMask(w.interest) | unix.POLLERR | unix.POLLHUP)
 		if c.result < 0 {
