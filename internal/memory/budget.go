@@ -23,7 +23,8 @@ const (
 	UnknownReply = 1 << 20
 
 	// Each connection's share is a fixed part of what is free, so any number of them together never take it all.
-	sharesOfFree = 2048
+	// The part is small, since a crowd's shares would otherwise use up the room in which its frames could finish.
+	sharesOfFree = 16384
 	// A job's reply must fit this often into what is free, so large replies stop long before small ones.
 	repliesInFree = 64
 )
