@@ -15,6 +15,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/hsha-go/hsha/codec"
+	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/io/transport"
 	"github.com/hsha-go/hsha/session"
 	"github.com/hsha-go/hsha/workers"
@@ -34,7 +35,7 @@ func size(limit int) int {
 
 func timeout(limit time.Duration) time.Duration {
 	if limit == Off {
-		return session.Never
+		return mono.Never
 	}
 	return limit
 }

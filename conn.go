@@ -6,6 +6,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/session"
 	"github.com/hsha-go/hsha/workers"
 )
@@ -43,7 +44,7 @@ func (c *Conn) SetValues(ctx context.Context) { c.inner().SetValues(context.With
 // Pause lets a handler slow its peer down without holding a worker: none of the connection's later requests starts
 // for d. Replies and pushes still flow, and [Server.Shutdown] ends the pause.
 func (c *Conn) Pause(d time.Duration) {
-	c.inner().Interrupt(session.Event{Kind: session.DelayAsked, Interval: min(d, session.Never-1)})
+	c.inner().Interrupt(session.Event{Kind: session.DelayAsked, Interval: min(d, mono.Never-1)})
 }
 
 // Close stops reading, answers the requests already read, flushes and closes. It does not wait.

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"net"
 	"time"
+
+	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/mono"
 )
 
 // Phase is the stage of a session's life.
@@ -67,7 +70,7 @@ type ending struct {
 	dropped, cutOff, torn bool
 	stop                  stop
 	// since is when the peer of a Lingering session was last seen without all of its output.
-	since Time
+	since mono.Time
 }
 
 func (e *ending) stopping() bool { return e.stop.until != 0 }
@@ -93,7 +96,7 @@ func (s *Session) advance(to Phase, cause error) {
 }
 
 // Close takes no more requests, answers those already read, and closes.
-func (s *Session) Close(cause error, now Time) {
+func (s *Session) Close(cause error, now mono.Time) {
 	switch in := &s.busy().input; s.phase {
 	case Opening:
 		s.EndInput(cause)
@@ -135,12 +138,12 @@ func (s *Session) Abort(cause error) {
 	}
 	w := s.busy()
 	undelivered := w.writing.watching && w.writing.queued > 0
-	gaveUp := errors.Is(cause, ErrWriteTimeout) || errors.Is(cause, ErrMemoryLimit) || isTimeout(cause)
-	if s.phase != Lingering && errors.Is(w.ending.cause, ErrServerClosed) || gaveUp {
+	gaveUp := errors.Is(cause, fault.ErrWriteTimeout) || errors.Is(cause, fault.ErrMemoryLimit) || isTimeout(cause)
+	if s.phase != Lingering && errors.Is(w.ending.cause, fault.ErrServerClosed) || gaveUp {
 		w.ending.cause = cause
 	}
 	w.ending.dropped = w.output.head != nil || !w.queue.empty() || w.input.undecoded || undelivered && gaveUp
-	if s.env.HalfOpen && s.phase < Lingering || errors.Is(cause, ErrPartnerFailed) {
+	if s.env.HalfOpen && s.phase < Lingering || errors.Is(cause, fault.ErrPartnerFailed) {
 		w.ending.dropped = true // nothing else tells the peer of a tunnel that its stream was cut
 	}
 	s.EndInput(cause)
@@ -168,7 +171,7 @@ func (s *Session) close() {
 	w.input.repay(0, true)
 }
 
-func (s *Session) startLingering(now Time) {
+func (s *Session) startLingering(now mono.Time) {
 	w := s.work
 	if w.output.discarding {
 		s.close()
@@ -186,14 +189,14 @@ func (s *Session) startLingering(now Time) {
 // lingerSilence is short where the close is our doing, since the peer's end of input may then never come.
 func (s *Session) lingerSilence() time.Duration {
 	e := &s.work.ending
-	if e.stopping() || e.torn || errors.Is(e.cause, ErrIdleTimeout) || errors.Is(e.cause, ErrReadTimeout) {
+	if e.stopping() || e.torn || errors.Is(e.cause, fault.ErrIdleTimeout) || errors.Is(e.cause, fault.ErrReadTimeout) {
 		return lingerGlance
 	}
 	return lingerSilence
 }
 
 // linger closes, or says when to look again. No event tells of an acknowledgement.
-func (s *Session) linger(now Time, kernel Queues) {
+func (s *Session) linger(now mono.Time, kernel Queues) {
 	w, limit := s.work, lingerLimit
 	if w.ending.stopping() {
 		limit = lingerSilence

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/internal/mono"
 )
 
 var crowds = flag.Int("crowds", 60, "how many random crowds TestCrowd runs")
@@ -55,7 +56,7 @@ type crowdPeer struct {
 	start  int // bytes that it moves before it trickles or stalls
 	step   int // bytes that it moves at a time, if slow
 	period time.Duration
-	due    Time
+	due    mono.Time
 	loses  bool // a segment, after its start, which it sends again at slowUntil
 }
 
@@ -84,7 +85,7 @@ type crowd struct {
 	*world
 	peers    []*crowdPeer
 	pings    []*ping
-	lastMove Time // of a peer that is fast or slow
+	lastMove mono.Time // of a peer that is fast or slow
 }
 
 // errand returns a script of a random kind, which moves about size bytes.
@@ -120,7 +121,7 @@ func (w *world) playCrowd() {
 	budget := pick(w, 4<<20, 8<<20)
 	w.config = Config{
 		Codec: simCodec{}, MaxFrame: maxFrame, MaxPending: pick(w, 64<<10, 256<<10), Parallel: 1,
-		MaxQueueWait: Never, RequestTimeout: Never, IdleTimeout: Never, ReadTimeout: Never, WriteTimeout: Never,
+		MaxQueueWait: mono.Never, RequestTimeout: mono.Never, IdleTimeout: mono.Never, ReadTimeout: mono.Never, WriteTimeout: mono.Never,
 	}
 	w.second = w.config
 	w.calm, w.largestRead, w.largestReply = true, MaxRead, pick(w, 60<<10, 120<<10, 250<<10)

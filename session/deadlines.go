@@ -1,6 +1,11 @@
 package session
 
-import "time"
+import (
+	"time"
+
+	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/mono"
+)
 
 // Queues is what the kernel holds for a connection.
 type Queues struct {
@@ -14,7 +19,7 @@ type Queues struct {
 	Unseen bool
 }
 
-func (s *Session) setHeartbeat(interval time.Duration, now Time) {
+func (s *Session) setHeartbeat(interval time.Duration, now mono.Time) {
 	if s.work != nil {
 		now = s.work.reading.time(now)
 	}
@@ -30,7 +35,7 @@ func (s *Session) beat() *heartbeat {
 	return nil
 }
 
-func (s *Session) setPaused(paused bool, now Time) {
+func (s *Session) setPaused(paused bool, now mono.Time) {
 	switch clock := &s.work.reading; {
 	case paused == clock.paused:
 	case paused:
@@ -39,13 +44,13 @@ func (s *Session) setPaused(paused bool, now Time) {
 	default:
 		s.active = now
 		if pause, beat := clock.resume(now), s.beat(); beat != nil {
-			beat.due = Later(beat.due, pause)
+			beat.due = mono.Later(beat.due, pause)
 		}
 	}
 }
 
 // awaitPeer starts the clocks of the frame or body that is arriving.
-func (s *Session) awaitPeer(now Time) {
+func (s *Session) awaitPeer(now mono.Time) {
 	w, timeout := s.work, s.env.ReadTimeout
 	body := w.input.body
 	if body != nil && !body.paced {
@@ -53,17 +58,17 @@ func (s *Session) awaitPeer(now Time) {
 		w.reading.pace.Start(now)
 	}
 	if body != nil && body.ownDeadline {
-		timeout = Never
+		timeout = mono.Never
 	}
 	if w.input.awaitsPeer() {
 		w.reading.await(timeout, body != nil && !w.input.raw, now)
 	}
 }
 
-func (s *Session) deadline() Time {
+func (s *Session) deadline() mono.Time {
 	w := s.work
 	if w == nil {
-		return min(s.beatDeadline(), Later(s.active, s.env.IdleTimeout))
+		return min(s.beatDeadline(), mono.Later(s.active, s.env.IdleTimeout))
 	}
 	input := s.inputDeadline()
 	if w.reading.lookedAt != 0 {
@@ -73,33 +78,33 @@ func (s *Session) deadline() Time {
 }
 
 // inputDeadline is the earliest of those that more input could put off.
-func (s *Session) inputDeadline() Time {
+func (s *Session) inputDeadline() mono.Time {
 	return min(s.work.reading.deadline(), s.beatDeadline(), s.idleDeadline(), s.stopDeadline())
 }
 
-func (s *Session) beatDeadline() Time {
+func (s *Session) beatDeadline() mono.Time {
 	// Input that we have yet to decode may hold the beat.
 	w := s.work
 	behind := w != nil && (w.reading.paused || w.input.undecoded && w.input.kept != nil)
 	if beat := s.beat(); beat != nil && s.phase == Open && !behind {
 		return beat.due
 	}
-	return Never
+	return mono.Never
 }
 
-func (s *Session) idleDeadline() Time {
+func (s *Session) idleDeadline() mono.Time {
 	w := s.work
 	if s.phase != Open || len(w.schedule.running) > 0 || w.queue.bytes > 0 || w.writing.watching || w.reading.paused {
-		return Never
+		return mono.Never
 	}
-	return Later(s.active, s.env.IdleTimeout)
+	return mono.Later(s.active, s.env.IdleTimeout)
 }
 
 // Due reports whether Tick has anything to do.
-func (s *Session) Due(now Time) bool { return now >= s.deadline() }
+func (s *Session) Due(now mono.Time) bool { return now >= s.deadline() }
 
 // Tick acts on the deadlines that have passed, in the light of what the kernel holds.
-func (s *Session) Tick(now Time, kernel Queues) {
+func (s *Session) Tick(now mono.Time, kernel Queues) {
 	w := s.busy()
 	if now >= orNever(w.schedule.delay.due) {
 		w.schedule.delay.due = 0
@@ -119,24 +124,24 @@ func (s *Session) Tick(now Time, kernel Queues) {
 	w.reading.lookedAt = 0
 }
 
-func (s *Session) tickInput(now Time, kernel Queues) {
+func (s *Session) tickInput(now mono.Time, kernel Queues) {
 	switch w := s.work; {
 	case now >= s.stopDeadline():
 		s.tickStop(now, kernel)
 	case now >= s.beatDeadline():
-		s.Abort(ErrHeartbeat)
+		s.Abort(fault.ErrHeartbeat)
 	case now >= w.reading.deadline() && s.env.OneWay && s.phase == Open:
-		s.Close(ErrReadTimeout, now)
+		s.Close(fault.ErrReadTimeout, now)
 	case now >= w.reading.deadline():
-		s.EndInput(ErrReadTimeout)
+		s.EndInput(fault.ErrReadTimeout)
 	case kernel.Undelivered > 0: // a slow download is not idle
 		w.writing.watch(s.env.WriteTimeout, now)
 	default:
-		s.Close(ErrIdleTimeout, now)
+		s.Close(fault.ErrIdleTimeout, now)
 	}
 }
 
-func (s *Session) tickOutput(now Time, kernel Queues) {
+func (s *Session) tickOutput(now mono.Time, kernel Queues) {
 	clock := &s.work.writing
 	if clock.sample(kernel.Undelivered, now) {
 		s.active = now
@@ -144,7 +149,7 @@ func (s *Session) tickOutput(now Time, kernel Queues) {
 	clock.sampleDue = now + samplePeriod(s.env.WriteTimeout)
 	switch waiting := kernel.Undelivered > 0 || clock.blocked; {
 	case waiting && now-clock.last >= s.env.WriteTimeout:
-		s.Abort(ErrWriteTimeout)
+		s.Abort(fault.ErrWriteTimeout)
 	case s.phase == Lingering:
 		s.linger(now, kernel)
 	default:

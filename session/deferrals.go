@@ -2,11 +2,15 @@ package session
 
 import (
 	"cmp"
+	"context"
+	"fmt"
 	"slices"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/internal/fifo"
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/internal/mono"
 )
 
 const (
@@ -20,6 +24,8 @@ const (
 	widenAfter = 500 * time.Millisecond
 )
 
+var errForgotten = fmt.Errorf("the peer has left, and Done was not called in time: %w", context.DeadlineExceeded)
+
 // deferrals is a session's deferred requests. They are let in by a window: each but the first is counted as the size
 // that their replies have had, since Done cannot be made to wait. Until one has been measured the window is two, and
 // what the budget lends.
@@ -32,7 +38,7 @@ type deferrals struct {
 	widened  uint8     // times since the last reply
 	parked   *deferral // whose handler waits for its turn to write
 	// These are 0 when not set.
-	widenDue, expiryDue Time
+	widenDue, expiryDue mono.Time
 }
 
 // A deferral is a session's record of one deferred request. It is recycled once its place is spent.
@@ -124,20 +130,20 @@ func (ds *deferrals) handlerParked() bool {
 }
 
 // watchWindow is told when requests are held back.
-func (ds *deferrals) watchWindow(outputBytes int, now Time) {
+func (ds *deferrals) watchWindow(outputBytes int, now mono.Time) {
 	if ds.widenDue == 0 && ds.promised > max(outputBytes, len(ds.open)) {
 		ds.widenDue = now + widenAfter<<ds.widened
 	}
 }
 
 // watchExpiry is told when the peer has left.
-func (ds *deferrals) watchExpiry(now Time) {
+func (ds *deferrals) watchExpiry(now mono.Time) {
 	if len(ds.open) > 0 {
 		ds.expiryDue = max(now, 1)
 	}
 }
 
-func (ds *deferrals) deadline() Time { return min(orNever(ds.widenDue), orNever(ds.expiryDue)) }
+func (ds *deferrals) deadline() mono.Time { return min(orNever(ds.widenDue), orNever(ds.expiryDue)) }
 
 // adopt places a deferred reply ahead of the rest of its job's output.
 func (s *Session) adopt(h hole, job *Job) {
@@ -167,7 +173,7 @@ func (s *Session) findRecord(d *Deferred) {
 }
 
 // streamed takes in what a deferred reply has written and read.
-func (s *Session) streamed(d *Deferred, now Time) {
+func (s *Session) streamed(d *Deferred, now mono.Time) {
 	if s.findRecord(d); d.record == retired {
 		return // news of a Read that raced with Done
 	}
@@ -193,7 +199,7 @@ func (s *Session) streamed(d *Deferred, now Time) {
 	}
 }
 
-func (s *Session) finishDeferred(event *Event, now Time) {
+func (s *Session) finishDeferred(event *Event, now mono.Time) {
 	if reply := event.Reply; reply.record == nil || reply.record.streams {
 		s.streamed(reply, now)
 	}
@@ -209,7 +215,7 @@ func (s *Session) finishDeferred(event *Event, now Time) {
 	s.history.deferredSize.Add(size)
 	// Replies that grow all at once overshoot the window. Past the budget, this connection alone pays for that.
 	if w.output.bytes-2*size > s.env.MaxPending && s.env.Account.Share() == 0 {
-		s.Abort(ErrMemoryLimit)
+		s.Abort(fault.ErrMemoryLimit)
 	}
 	d.streams = false // its writer has gone
 	if w.output.add(&d.place, event.Data); event.Err != nil && d.listed {
@@ -238,7 +244,7 @@ func (s *Session) retire(d *deferral) {
 }
 
 // tickDeferrals widens a window that has waited long enough, and fails the requests whose Done is overdue.
-func (s *Session) tickDeferrals(now Time) {
+func (s *Session) tickDeferrals(now mono.Time) {
 	ds := &s.work.deferrals
 	if now >= orNever(ds.widenDue) {
 		ds.widen(&s.history.deferredSize, s.env)
@@ -246,10 +252,10 @@ func (s *Session) tickDeferrals(now Time) {
 	if now < orNever(ds.expiryDue) {
 		return
 	}
-	ds.expiryDue = Never
+	ds.expiryDue = mono.Never
 	for _, d := range slices.Clone(ds.open) {
 		if due := d.deferred.Due(); now < due {
-			next := max(min(due, Later(now, s.env.RequestTimeout)), now+s.env.RequestTimeout/32)
+			next := max(min(due, mono.Later(now, s.env.RequestTimeout)), now+s.env.RequestTimeout/32)
 			ds.expiryDue = min(ds.expiryDue, next)
 		} else if first, answerable := d.deferred.Claim(); first {
 			if s.streamed(d.deferred, now); !answerable {

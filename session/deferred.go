@@ -1,6 +1,7 @@
 package session
 
 import (
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -10,7 +11,10 @@ import (
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/buffer"
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/internal/mono"
 )
+
+var errReplyDone = errors.New("hsha: the reply is already done")
 
 // A Deadline is the state of a deadline that a handler has set for its own reads or writes.
 type Deadline uint8
@@ -207,10 +211,10 @@ func (d *Deferred) Claimed() bool {
 }
 
 // Due is when the request times out.
-func (d *Deferred) Due() Time { return Time(d.due.Load()) }
+func (d *Deferred) Due() mono.Time { return mono.Time(d.due.Load()) }
 
 // Renew moves that.
-func (d *Deferred) Renew(due Time) { d.due.Store(int64(due)) }
+func (d *Deferred) Renew(due mono.Time) { d.due.Store(int64(due)) }
 
 // streamState reports whether a part of the reply is written, and whether that may end inside a frame.
 func (d *Deferred) streamState() (begun, torn bool) {

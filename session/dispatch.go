@@ -4,14 +4,16 @@ import (
 	"errors"
 
 	"github.com/hsha-go/hsha/internal/buffer"
+	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/internal/mono"
 )
 
 // lateFailure is what next calls a Failure job that answers a deferred request.
 const lateFailure = CloseHook << 1
 
 // next returns the kind of job that may start now, or 0. At most limit may be out.
-func (s *Session) next(now Time, limit int) Kind {
+func (s *Session) next(now mono.Time, limit int) Kind {
 	w := s.work
 	sched := &w.schedule
 	hasRoom := sched.hasRoom(min(limit, s.env.Parallel))
@@ -28,7 +30,7 @@ func (s *Session) next(now Time, limit int) Kind {
 		return hook
 	}
 	if s.outputRoom() <= 0 && !w.output.discarding || sched.delay != (delay{}) {
-		sched.heldUntil = Never
+		sched.heldUntil = mono.Never
 		w.deferrals.watchWindow(w.output.bytes, now)
 		return 0
 	}
@@ -64,7 +66,7 @@ func (s *Session) exclusive(b *batch, requests []Request) bool {
 }
 
 // NextJob returns a job to hand to a worker, or nil if none may start now. At most limit may be out.
-func (s *Session) NextJob(now Time, limit int) *Job {
+func (s *Session) NextJob(now mono.Time, limit int) *Job {
 	w := s.work
 	if w == nil {
 		return nil
@@ -128,7 +130,7 @@ func (s *Session) Splittable() bool {
 
 // Split is due a [Slice] after a job of several requests is handed out or posts its Nudge, and again for as long
 // as it returns true. From a job that has run that long it takes the finished replies and the unstarted requests.
-func (s *Session) Split(now Time) (again bool) {
+func (s *Session) Split(now mono.Time) (again bool) {
 	if !s.Splittable() {
 		return false
 	}
@@ -178,7 +180,7 @@ func (s *Session) admitPushes(job *Job) {
 	s.collect(job, int(job.progress.Load()&(oneFinished-1))) // a split may have stopped here
 }
 
-func (s *Session) complete(job *Job, now Time) {
+func (s *Session) complete(job *Job, now mono.Time) {
 	w := s.work
 	s.active = now
 	if w.schedule.remove(job); job == w.schedule.splittable {
@@ -214,7 +216,7 @@ func (s *Session) complete(job *Job, now Time) {
 
 // closeAfter makes last the final reply. Pushes already accepted still follow it, unless it failed inside a frame.
 func (s *Session) closeAfter(last *place, verdict error) {
-	if errors.Is(verdict, ErrClose) {
+	if errors.Is(verdict, fault.ErrClose) {
 		verdict = nil
 	}
 	w, begun, torn := s.work, false, false

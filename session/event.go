@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/hsha-go/hsha/internal/buffer"
+	"github.com/hsha-go/hsha/internal/mono"
 )
 
 // EventKind says what an [Event] reports.
@@ -40,7 +41,7 @@ type Event struct {
 
 // Apply takes in an event, in any phase, and reports whether that may have woken a goroutine.
 // The Job of a JobDone must not be used afterwards.
-func (s *Session) Apply(event *Event, now Time) (woke bool) {
+func (s *Session) Apply(event *Event, now mono.Time) (woke bool) {
 	switch event.Kind {
 	case Nudge:
 	case JobDone:

@@ -7,6 +7,7 @@ import (
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/buffer"
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/internal/mono"
 )
 
 // Kind says what a job is to do. The hooks' kinds also make a set.
@@ -49,9 +50,9 @@ type Job struct {
 	Err      error
 	Requests []Request
 	// Arrived is when the first request was read, or when the session stopped holding it back.
-	Arrived Time
+	Arrived mono.Time
 	// Started is set by Begin, and Ended by the worker.
-	Started, Ended Time
+	Started, Ended mono.Time
 	// Finished counts the requests that have an outcome, and Length the bytes of their replies.
 	Finished, Length int
 	// Verdict is set by the worker to close the connection after this job's output: ErrClose or the cause.
@@ -94,7 +95,7 @@ type Job struct {
 }
 
 // Begin reports whether the job should run, and whether to post a Nudge first. JobDone is due either way.
-func (j *Job) Begin(now Time) (run, post bool) {
+func (j *Job) Begin(now mono.Time) (run, post bool) {
 	j.Started = now
 	word := j.progress.Or(started)
 	return word&cancelled == 0, word&announce != 0
@@ -223,7 +224,7 @@ func (j *Job) recall() (begun int) {
 }
 
 // End is the worker's last call. It cuts up a huge output, whose memory then comes back as its parts are sent.
-func (j *Job) End(now Time) {
+func (j *Job) End(now mono.Time) {
 	if j.Ended = now; j.out.Cap() > buffer.Largest {
 		j.parts = (&buffer.Buffer{B: j.out.B[:j.Length]}).Parted()
 	}
@@ -236,7 +237,7 @@ type hole struct {
 }
 
 // Defer makes d the current request's reply, which times out at due.
-func (j *Job) Defer(d *Deferred, due Time) {
+func (j *Job) Defer(d *Deferred, due mono.Time) {
 	d.Tag, j.deferring = j.Requests[j.Finished].Tag, true
 	d.Renew(due)
 	if j.batch.body != nil {

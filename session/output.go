@@ -3,6 +3,7 @@ package session
 import (
 	"github.com/hsha-go/hsha/internal/buffer"
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/internal/mono"
 )
 
 const (
@@ -357,7 +358,7 @@ func (s *Session) Lend(lent bool) {
 
 // Wrote takes in that the socket accepted some bytes, which completes n of the output; they differ under TLS.
 // If blocked, it refused the rest.
-func (s *Session) Wrote(accepted, n int, blocked bool, now Time) {
+func (s *Session) Wrote(accepted, n int, blocked bool, now mono.Time) {
 	if s.work == nil && !blocked || s.phase >= Lingering || s.busy().output.discarding {
 		return
 	}

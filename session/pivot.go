@@ -6,6 +6,7 @@ import (
 
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/buffer"
+	"github.com/hsha-go/hsha/internal/mono"
 )
 
 var errReadAhead = errors.New("requests were decoded behind one that changed the protocol: mark it with codec.Pivot")
@@ -94,7 +95,7 @@ func (d *Deferred) Hijack(post func(Event)) bool {
 	return true
 }
 
-func (s *Session) hijack(d *Deferred, now Time) {
+func (s *Session) hijack(d *Deferred, now mono.Time) {
 	if s.findRecord(d); d.record == retired {
 		return // Done has overtaken the news
 	}

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/internal/mono"
 )
 
 // grantTenure is how long a frame that only trickles keeps its grant while others wait.
@@ -22,7 +23,7 @@ func (s *Session) Wants() (want memory.Want, next, most int) {
 }
 
 // Grant gives the frame that is arriving room to grow. What the kernel holds of it says nothing about the peer's pace.
-func (s *Session) Grant(grant memory.Grant, kernel Queues, now Time) {
+func (s *Session) Grant(grant memory.Grant, kernel Queues, now mono.Time) {
 	const small, slack = 64 << 10, 4 << 10
 	w := s.work
 	// With so little sent, the frame is small or has stalled. Room for what has arrived settles that, for many at once.
@@ -38,7 +39,7 @@ func (s *Session) Grant(grant memory.Grant, kernel Queues, now Time) {
 }
 
 // Excuse says that an Opening session has been waiting for the server, which must not cost its peer any time.
-func (s *Session) Excuse(now Time) {
+func (s *Session) Excuse(now mono.Time) {
 	if w := s.work; s.phase == Opening && w != nil {
 		w.reading.frameDue = max(w.reading.frameDue, now+memory.Patience)
 		w.reading.pace.Start(now)
@@ -60,7 +61,7 @@ func (s *Session) Expects() bool {
 
 // hear takes in what the kernel knows of a silent peer. One that stalled in the listener's backlog, or during a pause,
 // need not be waited for again, unless it may be waiting for us.
-func (s *Session) hear(kernel Queues, now Time) {
+func (s *Session) hear(kernel Queues, now mono.Time) {
 	w := s.work
 	if w.reading.asked = true; kernel.Lost && s.phase != Opening {
 		w.reading.excuseLoss(now)
@@ -77,7 +78,7 @@ func (s *Session) hear(kernel Queues, now Time) {
 
 // Stalled returns the memory that closing the session would free, if its peer has stalled, and else 0. It asks the
 // kernel before it says so. It is called only while others wait, so it also takes back an unused grant.
-func (s *Session) Stalled(now Time, kernel func() Queues) int {
+func (s *Session) Stalled(now mono.Time, kernel func() Queues) int {
 	w := s.work
 	if w == nil || s.phase == Closed {
 		return 0

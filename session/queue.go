@@ -8,6 +8,7 @@ import (
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/buffer"
 	"github.com/hsha-go/hsha/internal/fifo"
+	"github.com/hsha-go/hsha/internal/mono"
 )
 
 const (
@@ -38,7 +39,7 @@ type batch struct {
 	data     []byte
 	buffer   *buffer.Buffer // holds data
 	body     *body
-	arrived  Time
+	arrived  mono.Time
 	next     int // the first request that no job has
 	users    int // jobs and deferred replies
 	charged  int
@@ -93,7 +94,7 @@ func (q *requestQueue) newBatch(room int) *batch {
 
 // add queues requests that lie in data. It copies that, unless it is given the buffer that holds it.
 // With a body, there is just one.
-func (q *requestQueue) add(requests []Request, data []byte, holder *buffer.Buffer, body *body, now Time) {
+func (q *requestQueue) add(requests []Request, data []byte, holder *buffer.Buffer, body *body, now mono.Time) {
 	if body == nil && holder == nil && q.joinLast(requests, data) {
 		return
 	}
@@ -110,13 +111,13 @@ func (q *requestQueue) add(requests []Request, data []byte, holder *buffer.Buffe
 	q.push(b, now)
 }
 
-func (q *requestQueue) addFailure(err error, tag codec.Tag, now Time) {
+func (q *requestQueue) addFailure(err error, tag codec.Tag, now mono.Time) {
 	b := q.newBatch(1)
 	b.requests, b.err = append(b.requests, Request{Tag: tag}), err
 	q.push(b, now)
 }
 
-func (q *requestQueue) push(b *batch, now Time) {
+func (q *requestQueue) push(b *batch, now mono.Time) {
 	b.arrived = now
 	q.waiting.Push(b)
 	q.recharge(b)
@@ -125,7 +126,7 @@ func (q *requestQueue) push(b *batch, now Time) {
 // joinLast adds requests to the last waiting batch, so that a backlog of small reads becomes one job.
 // With MaxQueueWait they stay apart, so that each one's wait is known.
 func (q *requestQueue) joinLast(requests []Request, data []byte) bool {
-	if q.waiting.Len() == 0 || q.env.MaxQueueWait != Never {
+	if q.waiting.Len() == 0 || q.env.MaxQueueWait != mono.Never {
 		return false
 	}
 	last := q.waiting.At(q.waiting.Len() - 1)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/internal/mono"
 )
 
 // takesInput is false once new bytes are discarded. That is for good, or a body could be left with a gap.
@@ -72,7 +73,7 @@ func (s *Session) ReadBuffer(shared []byte) []byte {
 }
 
 // Receive takes in bytes from the peer, which it may rewrite and does not keep. They may come after a pause.
-func (s *Session) Receive(data []byte, now Time) {
+func (s *Session) Receive(data []byte, now mono.Time) {
 	w := s.busy()
 	in := &w.input
 	s.active, s.heard = now, true
@@ -98,7 +99,7 @@ func (s *Session) Receive(data []byte, now Time) {
 }
 
 // Withhold takes in that bytes have arrived, and that a layer now holds so many which it cannot pass on yet.
-func (s *Session) Withhold(bytes int, now Time) {
+func (s *Session) Withhold(bytes int, now mono.Time) {
 	w := s.busy()
 	s.active, s.heard = now, true
 	w.reading.received(max(bytes-w.input.withheld, 0), now)
@@ -110,7 +111,7 @@ func (s *Session) Withhold(bytes int, now Time) {
 }
 
 // ReceiveEOF takes in the end of the peer's input. It is cut if the peer may have had more to send.
-func (s *Session) ReceiveEOF(cut bool, now Time) {
+func (s *Session) ReceiveEOF(cut bool, now mono.Time) {
 	w := s.busy()
 	if !w.input.eof {
 		w.input.eof, w.input.cut = true, cut || w.input.cut || w.output.discarding
@@ -131,7 +132,7 @@ func (s *Session) ReceiveEOF(cut bool, now Time) {
 }
 
 // decode turns the frames at the start of data into waiting requests, and keeps the rest.
-func (s *Session) decode(data []byte, now Time) {
+func (s *Session) decode(data []byte, now mono.Time) {
 	w, sc := s.work, &s.env.scan
 	sc.env, sc.in, sc.queue, sc.decoder, sc.now = s.env, &w.input, &w.queue, s.env.Codec, now
 	sc.data, sc.from, sc.at, sc.unfinished, sc.over, sc.cause = data, 0, 0, 0, false, nil
@@ -174,7 +175,7 @@ func (s *Session) withExtras() *extras {
 }
 
 // resumeDecoding goes on where a limit stopped it.
-func (s *Session) resumeDecoding(now Time) {
+func (s *Session) resumeDecoding(now mono.Time) {
 	w := s.work
 	if w.input.pivot == mayPivot && w.queue.empty() && len(w.schedule.running) == 0 &&
 		w.schedule.hooks&OpenHook == 0 {
@@ -193,7 +194,7 @@ func (s *Session) resumeDecoding(now Time) {
 }
 
 // reviewInput times the frame that is arriving, and ends the input of a closing session that needs no more.
-func (s *Session) reviewInput(frameEnded bool, now Time) {
+func (s *Session) reviewInput(frameEnded bool, now mono.Time) {
 	w := s.work
 	in := &w.input
 	if s.phase == Opening {

@@ -5,6 +5,8 @@ import (
 
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/buffer"
+	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/mono"
 )
 
 // A scan is one pass of the decoder over some bytes, which moves their frames from an input to a requestQueue.
@@ -14,7 +16,7 @@ type scan struct {
 	in      *input
 	queue   *requestQueue
 	decoder codec.Decoder // nil until a Stateful codec has made it
-	now     Time
+	now     mono.Time
 
 	view codec.Input
 	data []byte
@@ -35,7 +37,7 @@ func (sc *scan) Run() {
 	returned := false
 	defer func() {
 		if !returned {
-			err := NewPanicError(recover())
+			err := fault.NewPanicError(recover())
 			sc.env.OnPanic(err)
 			sc.fail(err, 0)
 		}

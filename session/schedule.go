@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/internal/mono"
 )
 
 const (
@@ -37,23 +38,23 @@ type schedule struct {
 	hooks      Kind // still to run
 	delay      delay
 	// heldUntil is when requests were last held back by a delay or by unsent output, which is no wait for a worker.
-	heldUntil Time
+	heldUntil mono.Time
 }
 
 // A delay keeps requests from starting.
 type delay struct {
-	due     Time // or 0
+	due     mono.Time // or 0
 	untimed int
 }
 
-func (d *delay) apply(event *Event, now Time) {
+func (d *delay) apply(event *Event, now mono.Time) {
 	switch {
 	case event.Kind == DelayEnded:
 		d.untimed--
-	case event.Interval == Never:
+	case event.Interval == mono.Never:
 		d.untimed++
 	case event.Interval > 0:
-		d.due = max(d.due, Later(now, event.Interval))
+		d.due = max(d.due, mono.Later(now, event.Interval))
 	}
 }
 

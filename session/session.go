@@ -15,22 +15,14 @@
 package session
 
 import (
-	"math"
 	"time"
 
 	"github.com/hsha-go/hsha/codec"
+	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/internal/guard"
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/internal/mono"
 )
-
-// Time is a monotonic instant, counted from an epoch of the caller's choice.
-type Time = time.Duration
-
-// Never is later than any deadline, and the length of a timeout that is off.
-const Never Time = math.MaxInt64
-
-// Later adds d to t, and stops at Never.
-func Later(t Time, d time.Duration) Time { return t + min(d, Never-t) }
 
 // Config is what the sessions of one protocol have in common. A limit that is off has its type's largest value.
 type Config struct {
@@ -63,7 +55,7 @@ type Env struct {
 	// Deferred, if set, counts the requests that are.
 	Deferred *int
 	// OnPanic is told when the decoder panics.
-	OnPanic func(*PanicError)
+	OnPanic func(*fault.PanicError)
 	// OnPause is told when a limit pauses a session's reading.
 	OnPause func()
 
@@ -87,10 +79,10 @@ func (e *Env) pendingLimit(share int) int { return min(e.MaxPending, max(share, 
 // A Session is kept small, since it is most of what an idle connection costs.
 type Session struct {
 	env     *Env
-	work    *work   // nil while idle
-	extras  *extras // nil on most connections
-	mark    int64   // the decoder's
-	active  Time    // when bytes last moved or a job last finished
+	work    *work     // nil while idle
+	extras  *extras   // nil on most connections
+	mark    int64     // the decoder's
+	active  mono.Time // when bytes last moved or a job last finished
 	history history
 	phase   Phase
 	hooked  Kind // the close hook, if an earlier protocol had one
@@ -116,14 +108,14 @@ type work struct {
 }
 
 // Init readies the session of a new connection. It is Opening until [Session.Open], or the timeout.
-func (s *Session) Init(env *Env, now Time, timeout time.Duration) {
-	if *s = (Session{env: env, active: now}); timeout != Never {
-		s.busy().reading.awaitOpening(Later(now, timeout), now)
+func (s *Session) Init(env *Env, now mono.Time, timeout time.Duration) {
+	if *s = (Session{env: env, active: now}); timeout != mono.Never {
+		s.busy().reading.awaitOpening(mono.Later(now, timeout), now)
 	}
 }
 
 // Open lets an Opening session take requests.
-func (s *Session) Open(now Time) {
+func (s *Session) Open(now mono.Time) {
 	if s.phase = Open; s.work != nil {
 		s.work.reading.frameDue = 0
 		s.work.input.endGrant()
@@ -162,12 +154,12 @@ type Status struct {
 	// Shut is how much of the socket should be shut down by now.
 	Shut Shut
 	// Deadline is when to call Tick, or Never.
-	Deadline Time
+	Deadline mono.Time
 }
 
 // Settle ends a round of calls, after the output has been offered to the socket. The caller says whether the socket
 // may hold unread input, and how many jobs the session may have out.
-func (s *Session) Settle(now Time, inputWaiting bool, jobs int) (status Status) {
+func (s *Session) Settle(now mono.Time, inputWaiting bool, jobs int) (status Status) {
 	w := s.work
 	if w == nil && !inputWaiting {
 		return Status{Deadline: s.deadline()}
@@ -252,7 +244,7 @@ type Load struct {
 	// Unsent is the number of reply bytes that the socket has not taken.
 	Unsent int
 	// Active is when bytes last moved or a job last finished.
-	Active Time
+	Active mono.Time
 	// Heard says that the peer has sent something, and Paused that a limit has paused the reading.
 	Heard, Paused bool
 }

@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/hsha-go/hsha/internal/buffer"
+	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/internal/mono"
 )
 
 // simApp is what the application does with a connection, beside its handlers.
@@ -69,7 +71,7 @@ func (c *simConn) join() bool {
 }
 
 func (c *simConn) delay(d time.Duration) {
-	if c.interrupt(Event{Kind: DelayAsked, Interval: d}); d == Never {
+	if c.interrupt(Event{Kind: DelayAsked, Interval: d}); d == mono.Never {
 		c.delaying++
 	}
 }
@@ -195,10 +197,10 @@ func (d *simReply) prepareToWait() {
 
 func (d *simReply) renew(timeout time.Duration) {
 	if d.request.change == hijacks {
-		timeout = Never
+		timeout = mono.Never
 	}
 	if !d.Claimed() {
-		d.Renew(Later(d.conn.w.now, timeout))
+		d.Renew(mono.Later(d.conn.w.now, timeout))
 	}
 }
 
@@ -232,7 +234,7 @@ func (d *simReply) write(part Part, then func()) {
 	d.call = startCall(&d.mu, &d.withStream().changed, func() {
 		_, d.err = d.Write(part, min(512<<10, max(c.env.MaxPending/2+1, 300)), c.w.budget, c.post, func() {
 			c.w.seen["stream waits"]++
-			d.renew(Never)
+			d.renew(mono.Never)
 		})
 		d.renew(c.env.RequestTimeout)
 		if d.writing = false; d.err == nil {
@@ -259,7 +261,7 @@ func (d *simReply) finish() {
 		event.Err, r.closed, r.silent = errSim, true, true
 		c.torn = c.torn || r.unframed
 	case r.fate == doneAndClose:
-		event.Err, r.closed = ErrClose, true
+		event.Err, r.closed = fault.ErrClose, true
 		fallthrough
 	default:
 		if len(d.unsent) > 0 && d.err == nil {

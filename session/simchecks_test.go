@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/internal/mono"
 )
 
 // facts is what the simulation knows of a connection without asking its session.
@@ -15,8 +16,8 @@ type facts struct {
 	transcript transcript
 	ending     Ending
 	cutoff     int // the input that the session was given while Open
-	firstJob   Time
-	lastMoved  Time // when bytes last did
+	firstJob   mono.Time
+	lastMoved  mono.Time // when bytes last did
 
 	opened, stopped      bool
 	owedHooks            Kind // the close hook of the protocol before a switch
@@ -30,7 +31,7 @@ type facts struct {
 	deaf                 bool // so replies may be
 	torn                 bool // a stream failed inside a record
 	heartbeat            time.Duration
-	delayedUntil         Time
+	delayedUntil         mono.Time
 	delays               int
 
 	hooks       []Kind
@@ -121,7 +122,7 @@ func (c *simConn) noteEvent(event *Event) {
 		case c.stopped:
 		case event.Kind == DelayEnded:
 			c.delays--
-		case event.Interval == Never:
+		case event.Interval == mono.Never:
 			c.delays++
 		default:
 			c.w.seen["delay"]++

@@ -3,22 +3,25 @@ package session
 import (
 	"errors"
 	"time"
+
+	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/mono"
 )
 
 // timing is what the simulation knows about the deadlines that a connection should have.
 type timing struct {
-	lastFrame             Time // when a whole request last arrived
-	settledAt             Time
+	lastFrame             mono.Time // when a whole request last arrived
+	settledAt             mono.Time
 	wasPaused, wasAwaited bool
-	listenedAt            Time          // when input last arrived, or could not have been waited for
+	listenedAt            mono.Time     // when input last arrived, or could not have been waited for
 	awaitedFor            time.Duration // no less than the peer has had for its frame, without pauses
 
-	stoppedAt     Time
+	stoppedAt     mono.Time
 	readSinceStop bool
 	lookedAgain   bool // a deadline has found unread input before
 
 	// The ticks in a row that have found the output blocked at the same place.
-	blockedSince      Time
+	blockedSince      mono.Time
 	blockedAt, blocks int
 }
 
@@ -47,7 +50,7 @@ func (c *simConn) checkDeadline(status Status) {
 	c.settledAt, c.wasPaused, c.wasAwaited = now, status.Paused, waits && c.Phase() != Opening
 	if waits && !status.Paused && c.Phase() == Open && c.socket.unread() == 0 && !c.shaking() {
 		const look = 2 * time.Millisecond
-		due := Later(max(c.listenedAt, c.lastMoved), c.env.ReadTimeout)
+		due := mono.Later(max(c.listenedAt, c.lastMoved), c.env.ReadTimeout)
 		must(status.Deadline <= max(due, now+look), "the rest of a frame is awaited for too long")
 	}
 }
@@ -57,7 +60,7 @@ func (c *simConn) checkPatience(before Phase, kernel Queues) {
 	k, now := &c.socket, c.w.now
 	if kernel.Unread > 0 && !c.wasPaused {
 		excused := c.lookedAgain || c.stopped && (c.readSinceStop || c.env.OneWay) ||
-			c.aborted && !errors.Is(c.Ending().Cause, ErrHeartbeat)
+			c.aborted && !errors.Is(c.Ending().Cause, fault.ErrHeartbeat)
 		must(before > Open || c.Phase() == before || excused, "closed with %v, without reading", c.Ending().Cause)
 		c.lookedAgain = true
 	}
@@ -88,7 +91,7 @@ func (c *simConn) checkTick(before Phase) {
 	}
 	switch {
 	case c.Phase() == before || c.aborted:
-	case errors.Is(cause, ErrWriteTimeout):
+	case errors.Is(cause, fault.ErrWriteTimeout):
 		c.w.seen["write timeout"]++
 		c.aborted = true
 		must(now-k.lastTaken >= c.env.WriteTimeout/10*9, "a write timeout %v after the peer took output", now-k.lastTaken)
@@ -99,7 +102,7 @@ func (c *simConn) checkTick(before Phase) {
 		c.aborted = true
 		must(c.heartbeat > 0 && before == Open, "closed by a deadline with %v", cause)
 		must(now-c.lastFrame >= c.heartbeat, "a heartbeat was missed %v after a frame", now-c.lastFrame)
-	case errors.Is(cause, ErrIdleTimeout) && before == Open:
+	case errors.Is(cause, fault.ErrIdleTimeout) && before == Open:
 		c.w.seen["idle timeout"]++
 		c.timedOut = true
 		must(now-c.lastMoved >= c.env.IdleTimeout && k.undelivered() == 0 && len(c.running) == 0, "not idle")
@@ -107,8 +110,8 @@ func (c *simConn) checkTick(before Phase) {
 	default:
 		c.w.seen["read timeout"]++
 		c.timedOut = true
-		must(before == Opening || min(c.env.ReadTimeout, c.env.IdleTimeout) != Never, "input ended with %v", cause)
-		if before == Open && errors.Is(cause, ErrReadTimeout) {
+		must(before == Opening || min(c.env.ReadTimeout, c.env.IdleTimeout) != mono.Never, "input ended with %v", cause)
+		if before == Open && errors.Is(cause, fault.ErrReadTimeout) {
 			must(c.awaitedFor+now-c.settledAt >= c.env.ReadTimeout, "a read timeout after %v", c.awaitedFor)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hsha-go/hsha/codec"
+	"github.com/hsha-go/hsha/internal/mono"
 )
 
 // In both directions a simulated record is a kind, a number, a length, and that many bytes that repeat the number.
@@ -273,7 +274,7 @@ func (w *world) randomDeferral(r *scripted) {
 	if w.oneIn(6) {
 		r.fate = pick(w, failed, failed, failed, failed, failedAndClose, doneAndClose, forgotten)
 	}
-	if r.fate == forgotten && w.config.RequestTimeout == Never {
+	if r.fate == forgotten && w.config.RequestTimeout == mono.Never {
 		r.fate = done
 	}
 }

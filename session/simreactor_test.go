@@ -7,8 +7,10 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/internal/fifo"
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/internal/mono"
 )
 
 const sweepPeriod = 50 * time.Millisecond
@@ -26,8 +28,8 @@ type simReactor struct {
 	touched, unsettled fifo.Queue[*simConn]
 	mailbox            fifo.Queue[simEvent]
 	// These timers are Never when not set.
-	reviewDue, sweepDue Time
-	lastSweep           Time
+	reviewDue, sweepDue mono.Time
+	lastSweep           mono.Time
 }
 
 type simEvent struct {
@@ -37,16 +39,16 @@ type simEvent struct {
 }
 
 func newSimReactor(w *world) *simReactor {
-	r := &simReactor{w: w, reviewDue: Never, sweepDue: Never, inline: simLine{w: w}}
+	r := &simReactor{w: w, reviewDue: mono.Never, sweepDue: mono.Never, inline: simLine{w: w}}
 	r.account.Budget, r.keeper.Account = w.budget, &r.account
 	for i, config := range [...]Config{w.config, w.second} {
 		r.envs[i] = Env{Config: config, Account: &r.account, Guard: &w.guard, OnPause: func() { w.seen["pause"]++ }}
-		r.envs[i].OnPanic = func(err *PanicError) { must(err.Value == "simulated", "%v", err.Value) }
+		r.envs[i].OnPanic = func(err *fault.PanicError) { must(err.Value == "simulated", "%v", err.Value) }
 	}
 	return r
 }
 
-func (r *simReactor) nextTimer() Time {
+func (r *simReactor) nextTimer() mono.Time {
 	due := min(r.reviewDue, r.sweepDue)
 	for _, c := range r.conns {
 		due = min(due, c.timer)
@@ -92,7 +94,7 @@ func (r *simReactor) runTimers() {
 	now := r.w.now
 	for _, c := range r.conns {
 		if now >= c.timer {
-			c.timer = Never
+			c.timer = mono.Never
 			if c.touch(); c.Due(now) {
 				c.tick()
 			}
@@ -152,7 +154,7 @@ func (r *simReactor) deliver(m simEvent) {
 }
 
 func (r *simReactor) review() {
-	r.reviewDue = Never
+	r.reviewDue = mono.Never
 	for _, c := range r.conns {
 		if !c.isSplitting {
 			continue
@@ -178,7 +180,7 @@ func (r *simReactor) shareMemory() {
 }
 
 func (r *simReactor) sweep() {
-	r.sweepDue, r.lastSweep = Never, r.w.now
+	r.sweepDue, r.lastSweep = mono.Never, r.w.now
 	if r.keeper.Serve(); r.holding() {
 		r.w.pool.line.reconsider()
 		r.inline.reconsider()
@@ -206,7 +208,7 @@ type simConn struct {
 	layer    *simLayer // nil on a plain connection
 	changing change
 
-	timer                               Time
+	timer                               mono.Time
 	jobLimit                            int
 	isTouched, isUnsettled, isSplitting bool
 	released, forgotten                 bool
@@ -220,12 +222,12 @@ type simLayer struct {
 
 func (r *simReactor) accept(s script, socket simSocket, layer *simLayer) *simConn {
 	w := r.w
-	c := &simConn{w: w, reactor: r, script: s, socket: socket, layer: layer, timer: Never, jobLimit: 8}
+	c := &simConn{w: w, reactor: r, script: s, socket: socket, layer: layer, timer: mono.Never, jobLimit: 8}
 	r.conns, w.conns, c.lastMoved = append(r.conns, c), append(w.conns, c), w.now
 	if c.touch(); layer != nil {
 		c.Init(&r.envs[0], w.now, min(w.config.ReadTimeout, 10*time.Second))
 	} else {
-		c.Init(&r.envs[0], w.now, Never)
+		c.Init(&r.envs[0], w.now, mono.Never)
 		c.open()
 	}
 	return c
@@ -401,7 +403,7 @@ func (c *simConn) abort(cause error) {
 	c.Abort(cause)
 }
 
-func (c *simConn) stop(oneWayUntil Time) {
+func (c *simConn) stop(oneWayUntil mono.Time) {
 	c.touch()
 	c.noteStop()
 	c.Stop(c.w.now, oneWayUntil)
@@ -515,5 +517,5 @@ func (c *simConn) Stalled() int { return c.Session.Stalled(c.w.now, c.queues) }
 func (c *simConn) Evict() {
 	c.w.seen["eviction"]++
 	c.checkEviction()
-	c.abort(ErrMemoryLimit)
+	c.abort(fault.ErrMemoryLimit)
 }

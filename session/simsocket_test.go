@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"slices"
 	"syscall"
+
+	"github.com/hsha-go/hsha/internal/mono"
 )
 
 // A simSocket is the kernel's two queues for one connection, as counts of bytes, with the peer at their far end.
@@ -12,7 +14,7 @@ type simSocket struct {
 	written, acked int // of the output
 	inputRoom      int
 	outputRoom     int
-	lastTaken      Time // when the peer last took output, or had all of it
+	lastTaken      mono.Time // when the peer last took output, or had all of it
 	finSent, gone  bool
 	lost           bool // a segment of the input, which the peer has yet to send again
 	shut           Shut

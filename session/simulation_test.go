@@ -13,8 +13,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/internal/guard"
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/internal/mono"
 )
 
 var (
@@ -67,9 +69,9 @@ const longestStop = 5 * time.Second
 type world struct {
 	*rand.Rand
 	seen       map[string]int
-	now        Time
+	now        mono.Time
 	calm       bool // no more accidents
-	calmSince  Time
+	calmSince  mono.Time
 	readBuffer []byte
 
 	config, second Config // the protocol that connections begin with, and the other
@@ -178,9 +180,9 @@ func (w *world) meanwhile() {
 }
 
 func (w *world) randomConfigs() {
-	timeout := func() time.Duration { return pick(w, Never, Never, 100*time.Millisecond) }
+	timeout := func() time.Duration { return pick(w, mono.Never, mono.Never, 100*time.Millisecond) }
 	first := Config{
-		Codec: simCodec{}, MaxFrame: simMaxFrame, MaxQueueWait: pick(w, Never, Never, Never, time.Hour),
+		Codec: simCodec{}, MaxFrame: simMaxFrame, MaxQueueWait: pick(w, mono.Never, mono.Never, mono.Never, time.Hour),
 		OneWay: w.oneIn(6), Inline: w.oneIn(8), Unordered: w.oneIn(5), Farewell: w.oneIn(5),
 		RequestTimeout: timeout(), IdleTimeout: timeout(), ReadTimeout: timeout(), WriteTimeout: timeout(),
 	}
@@ -309,11 +311,11 @@ func (c *simConn) interfere() {
 		c.interrupt(Event{Kind: CloseAsked})
 	case 1:
 		c.backlog.Change(Ended)
-		c.interrupt(Event{Kind: AbortAsked, Err: ErrAborted})
+		c.interrupt(Event{Kind: AbortAsked, Err: fault.ErrAborted})
 	case 2, 3:
 		c.post(Event{Kind: HeartbeatSet, Interval: pick(w, 0, 50*time.Millisecond)})
 	default:
-		c.delay(pick(w, time.Millisecond, 50*time.Millisecond, Never))
+		c.delay(pick(w, time.Millisecond, 50*time.Millisecond, mono.Never))
 	}
 }
 
@@ -352,7 +354,7 @@ func (w *world) wait() {
 			return
 		}
 	}
-	next, reason := Never, false
+	next, reason := mono.Never, false
 	for _, r := range w.reactors {
 		next = min(next, r.nextTimer())
 		reason = reason || r.holding() || r.keeper.Waiting() && w.now < w.sweptBy()
@@ -362,7 +364,7 @@ func (w *world) wait() {
 				c.stopped && c.Phase() <= Open && !c.socket.finSent && w.now < c.stoppedAt+longestStop
 		}
 	}
-	if !reason || next == Never {
+	if !reason || next == mono.Never {
 		for _, c := range w.conns {
 			must(c.forgotten, "stuck in phase %d with %+v", c.Phase(), c.Load())
 		}
@@ -371,7 +373,7 @@ func (w *world) wait() {
 }
 
 // sweptBy is when each reactor must have noticed the memory that others have freed.
-func (w *world) sweptBy() Time {
+func (w *world) sweptBy() mono.Time {
 	latest := w.calmSince
 	for _, c := range w.conns {
 		latest = max(latest, c.active)

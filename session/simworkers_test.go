@@ -3,8 +3,10 @@ package session
 import (
 	"slices"
 
+	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/internal/fifo"
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/internal/mono"
 )
 
 // A simLine holds jobs back as the line of package workers does.
@@ -125,7 +127,7 @@ type simJob struct {
 	// Of the handler that is running.
 	number int
 	alone  bool
-	until  Time
+	until  mono.Time
 	reply  *simReply // which it must finish before it returns
 }
 
@@ -184,11 +186,11 @@ func (j *simJob) callHandler() {
 	}
 	if j.until = c.w.now + r.takes; r.defers {
 		reply := c.newReply(j.number)
-		if j.Defer(&reply.Deferred, Later(j.Started, c.env.RequestTimeout)); r.inHandler {
+		if j.Defer(&reply.Deferred, mono.Later(j.Started, c.env.RequestTimeout)); r.inHandler {
 			j.reply, reply.handler = reply, j
 		}
 		if r.change == hijacks {
-			reply.renew(Never)
+			reply.renew(mono.Never)
 			must(reply.Hijack(c.interrupt), "cannot hijack")
 		}
 	}
@@ -216,7 +218,7 @@ func (j *simJob) returnFromHandler() {
 	if j.Repeat && r.fate == failedAndClose {
 		j.Verdict, r.closed = j.Err, true
 	} else if !j.Repeat && r.quits {
-		j.Verdict, c.quitted = ErrClose, true
+		j.Verdict, c.quitted = fault.ErrClose, true
 	}
 	detached := !j.placed && !c.env.Inline
 	if j.reply = nil; !j.Next(c.halted || detached || !c.w.calm && c.w.oneIn(30)) {

@@ -1,6 +1,11 @@
 package session
 
-import "time"
+import (
+	"time"
+
+	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/mono"
+)
 
 // stopGrace is how long a stop waits for a new connection's first request, for the rest of one that is arriving, and
 // for more from a one-way peer. Its client cannot tell our close from a lost request.
@@ -12,14 +17,14 @@ const openingSteps = 4
 // A stop is a session's part in stopping the server.
 type stop struct {
 	// It began at since, and reads on no later than until.
-	since, until Time
+	since, until mono.Time
 	shut         Shut
 	unopened     bool // the session closed while Opening
 }
 
 // Stop is Close for a server that is stopping: input that is on its way is waited for, the drain hook runs, and
 // a silent peer is not. A one-way peer is read until it pauses, or until the given time.
-func (s *Session) Stop(now, oneWayUntil Time) {
+func (s *Session) Stop(now, oneWayUntil mono.Time) {
 	w := s.busy()
 	if w.ending.stopping() || s.phase == Closed || s.env.Duplex {
 		return
@@ -41,12 +46,12 @@ func (s *Session) Stop(now, oneWayUntil Time) {
 }
 
 // stopDeadline is when a stop ends the input.
-func (s *Session) stopDeadline() Time {
+func (s *Session) stopDeadline() mono.Time {
 	w := s.work
 	st := &w.ending.stop
 	switch {
 	case !w.ending.stopping() || s.phase > Open || st.shut == ShutBoth:
-		return Never
+		return mono.Never
 	case s.env.OneWay && w.reading.paused:
 		return st.until
 	case s.env.OneWay && s.phase == Open:
@@ -66,7 +71,7 @@ func (s *Session) awaitsFirstRequest() bool {
 }
 
 // patient reports whether unread input may put off a deadline. It may not keep a stop chasing a stream of requests.
-func (s *Session) patient(now Time) bool {
+func (s *Session) patient(now mono.Time) bool {
 	w := s.work
 	st := &w.ending.stop
 	if now < s.stopDeadline() {
@@ -78,14 +83,14 @@ func (s *Session) patient(now Time) bool {
 	return w.reading.last <= st.since || s.awaitsFirstRequest()
 }
 
-func (s *Session) tickStop(now Time, kernel Queues) {
+func (s *Session) tickStop(now mono.Time, kernel Queues) {
 	w := s.work
 	if s.phase == Opening || !s.env.OneWay {
-		s.Close(ErrServerClosed, now)
+		s.Close(fault.ErrServerClosed, now)
 		return
 	}
 	// Making its next write fail is the only way to tell the peer. What has arrived is still read, to its end.
 	w.ending.stop.shut, w.input.cut = ShutBoth, true
 	w.ending.cutOff = w.reading.paused || kernel.Unread > MaxRead/4
-	s.advance(Open, ErrServerClosed)
+	s.advance(Open, fault.ErrServerClosed)
 }

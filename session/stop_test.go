@@ -9,13 +9,14 @@ import (
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/guard"
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/internal/mono"
 )
 
 func plainEnv() *Env {
 	return &Env{
 		Config: Config{
 			Codec: codec.Lines(), MaxFrame: 100, MaxPending: 1 << 20, Parallel: 1,
-			MaxQueueWait: Never, RequestTimeout: Never, IdleTimeout: Never, ReadTimeout: Never, WriteTimeout: Never,
+			MaxQueueWait: mono.Never, RequestTimeout: mono.Never, IdleTimeout: mono.Never, ReadTimeout: mono.Never, WriteTimeout: mono.Never,
 		},
 		Account: &memory.Account{Budget: memory.NewBudget(1 << 20)}, Guard: new(guard.Guard),
 	}
@@ -23,7 +24,7 @@ func plainEnv() *Env {
 
 func TestALingerThatTheKernelGivesUpOnHasDroppedItsOutput(t *testing.T) {
 	var s Session
-	s.Init(plainEnv(), 1, Never)
+	s.Init(plainEnv(), 1, mono.Never)
 	s.Open(1)
 	s.Stop(2, 0)
 	s.Tick(time.Second, Queues{Undelivered: 100})
@@ -38,7 +39,7 @@ func TestALingerThatTheKernelGivesUpOnHasDroppedItsOutput(t *testing.T) {
 func TestAStopReadsANewConnectionsRequestHoweverLateItLooks(t *testing.T) {
 	for _, handshake := range []bool{false, true} {
 		var s Session
-		s.Init(plainEnv(), 1, Never)
+		s.Init(plainEnv(), 1, mono.Never)
 		if s.Stop(2, 0); handshake {
 			s.Withhold(0, 3)
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hsha-go/hsha/internal/buffer"
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/session"
 )
 
@@ -142,7 +143,7 @@ func (l Laggards) Delay(source *Conn) {
 	if len(l) == 0 {
 		return
 	}
-	source.Interrupt(session.Event{Kind: session.DelayAsked, Interval: session.Never})
+	source.Interrupt(session.Event{Kind: session.DelayAsked, Interval: mono.Never})
 	go func() {
 		_ = l.Await(source.Context()) // a source that has closed needs no delay
 		source.Post(session.Event{Kind: session.DelayEnded})

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/session"
 	"github.com/hsha-go/hsha/wake"
 )
@@ -187,7 +188,7 @@ func (c *Conn) Abort(cause error) {
 	c.Interrupt(session.Event{Kind: session.AbortAsked, Err: cause})
 }
 
-func (c *Conn) now() session.Time { return time.Since(c.endpoint.Load().Pool.epoch) }
+func (c *Conn) now() mono.Time { return time.Since(c.endpoint.Load().Pool.epoch) }
 
 // stateEntry is a list of pointers, one per type.
 type stateEntry struct {

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/hsha-go/hsha/internal/block"
+	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/internal/weakchan"
-	"github.com/hsha-go/hsha/session"
 )
 
 // An origin is what consecutive requests of one job have in common.
@@ -16,7 +16,7 @@ type origin struct {
 	conn   *Conn
 	runner *runner // nil outside a request
 	serial uint64  // of the first request, among its runner's
-	due    session.Time
+	due    mono.Time
 	// These are as of the start, since the connection's later values may come from this very context.
 	layered  *Layered
 	endpoint *Endpoint
@@ -50,7 +50,7 @@ type requestState struct {
 // Context returns a context that ends only with the connection.
 func (c *Conn) Context() context.Context {
 	h := block.New[origin]()
-	*h.Value() = origin{conn: c, due: session.Never, layered: c.layered.Load(), endpoint: c.endpoint.Load()}
+	*h.Value() = origin{conn: c, due: mono.Never, layered: c.layered.Load(), endpoint: c.endpoint.Load()}
 	return (*requestContext)(h)
 }
 
@@ -125,7 +125,7 @@ func (c *requestContext) Done() <-chan struct{} { return c.from().conn.watched()
 
 func (c *requestContext) Err() error {
 	conn, due := c.from().conn, c.from().due
-	if c.state() == nil && conn.endedAt() == session.Never && (due == session.Never || conn.now() < due) {
+	if c.state() == nil && conn.endedAt() == mono.Never && (due == mono.Never || conn.now() < due) {
 		return nil
 	}
 	_, err := c.check()
@@ -141,14 +141,14 @@ func (c *requestContext) AfterFunc(f func()) (stop func() bool) {
 }
 
 // check returns when the request times out, and why its context has ended, if it has.
-func (c *requestContext) check() (due session.Time, err error) {
+func (c *requestContext) check() (due mono.Time, err error) {
 	state := c.used()
 	state.mu.Lock()
 	defer state.mu.Unlock()
 	return c.checkLocked(state)
 }
 
-func (c *requestContext) checkLocked(state *requestState) (due session.Time, err error) {
+func (c *requestContext) checkLocked(state *requestState) (due mono.Time, err error) {
 	due = c.from().due
 	if s := state.streamer.Load(); s != nil {
 		due = s.reply.deferred.Due()
@@ -157,7 +157,7 @@ func (c *requestContext) checkLocked(state *requestState) (due session.Time, err
 	case state.err != nil:
 	case ended < due:
 		state.err = context.Canceled
-	case due != session.Never && c.from().conn.now() >= due:
+	case due != mono.Never && c.from().conn.now() >= due:
 		state.err = context.DeadlineExceeded
 	}
 	return due, state.err
@@ -169,6 +169,6 @@ func (c *requestContext) renew(timeout time.Duration) {
 	state.mu.Lock()
 	defer state.mu.Unlock()
 	if _, err := c.checkLocked(state); err == nil {
-		state.streamer.Load().reply.deferred.Renew(session.Later(c.from().conn.now(), timeout))
+		state.streamer.Load().reply.deferred.Renew(mono.Later(c.from().conn.now(), timeout))
 	}
 }

@@ -3,7 +3,7 @@ package workers
 import (
 	"slices"
 
-	"github.com/hsha-go/hsha/session"
+	"github.com/hsha-go/hsha/internal/fault"
 )
 
 // former is a connection's earlier protocols, which must hear of its end too.
@@ -45,7 +45,7 @@ func (c *Conn) runAside(hook func()) {
 	c.endpoint.Load().Pool.tasks.Go(func() {
 		defer func() {
 			if value := recover(); value != nil {
-				c.report(session.NewPanicError(value), true)
+				c.report(fault.NewPanicError(value), true)
 			}
 		}()
 		hook()

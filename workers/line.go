@@ -1,8 +1,10 @@
 package workers
 
 import (
+	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/internal/fifo"
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/session"
 )
 
@@ -85,10 +87,10 @@ func (l *line) reconsider() {
 }
 
 // takeOverdue removes the tasks that have waited too long.
-func (l *line) takeOverdue(now session.Time) (overdue []Task) {
+func (l *line) takeOverdue(now mono.Time) (overdue []Task) {
 	inTime := func(t Task) bool {
 		if t.overdue(now) {
-			overdue, t.Job.Err = append(overdue, t), session.ErrBusy
+			overdue, t.Job.Err = append(overdue, t), fault.ErrBusy
 			return false
 		}
 		return true

@@ -3,8 +3,8 @@ package workers
 import (
 	"errors"
 
+	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/internal/memory"
-	"github.com/hsha-go/hsha/session"
 )
 
 // An outcome turns what a handler returned into a reply to send and a verdict on the connection.
@@ -24,7 +24,7 @@ func (o outcome) deliver(conn *Conn, reply []byte, err error) {
 	returned := false
 	defer func() {
 		if !returned {
-			panicked := session.NewPanicError(recover())
+			panicked := fault.NewPanicError(recover())
 			*o.verdict = panicked
 			conn.report(panicked, true)
 		}
@@ -32,7 +32,7 @@ func (o outcome) deliver(conn *Conn, reply []byte, err error) {
 	if o.observe != nil {
 		o.observe(reply, err)
 	}
-	if err == nil || errors.Is(err, session.ErrClose) {
+	if err == nil || errors.Is(err, fault.ErrClose) {
 		if *o.verdict, err = err, nil; reply != nil {
 			err = o.send(reply)
 		}
@@ -51,7 +51,7 @@ func (c *Conn) report(failure error, closes bool) {
 }
 
 // Report logs and counts a failure outside a job. All but a refusal are worth a warning.
-func (c *Conn) Report(failure error) { c.report(failure, !errors.Is(failure, session.ErrBusy)) }
+func (c *Conn) Report(failure error) { c.report(failure, !errors.Is(failure, fault.ErrBusy)) }
 
 // Budget is that of the connection's engine.
 func (c *Conn) Budget() *memory.Budget { return c.endpoint.Load().Pool.budget }

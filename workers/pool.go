@@ -8,7 +8,7 @@ import (
 	"github.com/alitto/pond/v2"
 
 	"github.com/hsha-go/hsha/internal/memory"
-	"github.com/hsha-go/hsha/session"
+	"github.com/hsha-go/hsha/internal/mono"
 )
 
 // worthAnother is the wait for the worker at the line's front from which another is sent for.
@@ -38,9 +38,9 @@ type Pool struct {
 
 // A forecast says whether the worker that took the latest job will soon be back for the next.
 type forecast struct {
-	clock   session.Time // the latest that any caller has told
+	clock   mono.Time // the latest that any caller has told
 	front   *worker
-	since   session.Time
+	since   mono.Time
 	jobTime time.Duration // a recent mean that rises fast and falls slowly
 }
 
@@ -67,7 +67,7 @@ func NewPool(size int, budget *memory.Budget, epoch time.Time, onFailure func(*C
 
 // Submit queues tasks, under one lock, and never blocks. It reports whether it woke a worker.
 // For as long as tasks are ready, the caller must call [Pool.Hurry] every [session.Slice].
-func (p *Pool) Submit(tasks []Task, now session.Time) (woke bool) {
+func (p *Pool) Submit(tasks []Task, now mono.Time) (woke bool) {
 	p.mu.Lock()
 	p.forecast.clock = max(p.forecast.clock, now)
 	for _, task := range tasks {
@@ -78,7 +78,7 @@ func (p *Pool) Submit(tasks []Task, now session.Time) (woke bool) {
 
 // Hurry sends for a worker if the line is stuck behind a job that was expected to be quick, or if the budget now has
 // room for the first task that it held back.
-func (p *Pool) Hurry(now session.Time) (woke bool) {
+func (p *Pool) Hurry(now mono.Time) (woke bool) {
 	p.mu.Lock()
 	f := &p.forecast
 	if f.clock = max(f.clock, now); f.front != nil && p.line.ready.Len() > 0 {
@@ -95,7 +95,7 @@ func (p *Pool) Reconsider() (woke bool) {
 }
 
 // TakeOverdue removes the tasks that have waited past MaxQueueWait, for the caller to run, which only refuses them.
-func (p *Pool) TakeOverdue(now session.Time) []Task {
+func (p *Pool) TakeOverdue(now mono.Time) []Task {
 	p.mu.Lock()
 	defer p.recruitAndUnlock()
 	return p.line.takeOverdue(now)

@@ -6,6 +6,7 @@ import (
 	"net"
 
 	"github.com/hsha-go/hsha/internal/buffer"
+	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/session"
 )
@@ -31,7 +32,7 @@ func (c *Conn) lagLimit() int {
 // Send pushes one message. A peer that is too far behind is closed, or with mayDrop only passed over.
 func (c *Conn) Send(message []byte, mayDrop bool) error {
 	if mayDrop && c.backlog.Flow() != session.Ended && c.backlog.Bytes() >= c.lagLimit() {
-		return session.ErrSlowReceiver
+		return fault.ErrSlowReceiver
 	}
 	return c.push(message, c.pushLimit())
 }
@@ -73,8 +74,8 @@ func (c *Conn) admit(framed *buffer.Buffer, limit int) error {
 		return net.ErrClosed
 	case framed == nil:
 	case c.backlog.Bytes() >= limit:
-		c.Abort(session.ErrSlowReceiver)
-		return session.ErrSlowReceiver
+		c.Abort(fault.ErrSlowReceiver)
+		return fault.ErrSlowReceiver
 	default:
 		c.backlog.Add(framed)
 	}

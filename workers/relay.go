@@ -5,7 +5,9 @@ import (
 
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/buffer"
+	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/session"
 )
 
@@ -34,14 +36,14 @@ func (c *Conn) Pair(other *Conn) {
 }
 
 // Unpair is for a connection that has closed before it could be served by [Relay].
-func (c *Conn) Unpair() { State[partner](c).conn.Abort(session.ErrPartnerFailed) }
+func (c *Conn) Unpair() { State[partner](c).conn.Abort(fault.ErrPartnerFailed) }
 
 // Relay returns the protocol of a joined connection, with the limits of its last one.
 func Relay(last session.Config) Protocol {
 	p := Protocol{Config: last, Handler: relay}
 	p.Codec, p.MaxFrame, p.Parallel, p.Hooks = codec.Raw(), session.MaxRead, 1, session.DrainHook|session.CloseHook
 	p.Inline, p.Duplex, p.HalfOpen, p.OneWay, p.Unordered, p.Farewell = true, true, true, false, false, false
-	p.MaxQueueWait, p.RequestTimeout = session.Never, session.Never
+	p.MaxQueueWait, p.RequestTimeout = mono.Never, mono.Never
 	p.OnDrain = func(_ context.Context, c *Conn) {
 		State[partner](c).ended = true
 		State[partner](c).conn.CloseWrite()
@@ -49,7 +51,7 @@ func Relay(last session.Config) Protocol {
 	p.OnClose = func(c *Conn, cause error) {
 		self := State[partner](c)
 		if cause != nil || !self.ended { // a stream that was cut must not look whole
-			self.conn.Abort(session.ErrPartnerFailed)
+			self.conn.Abort(fault.ErrPartnerFailed)
 		}
 	}
 	return p
@@ -58,9 +60,9 @@ func Relay(last session.Config) Protocol {
 func relay(ctx context.Context, c *Conn, _, _ []byte) ([]byte, error) {
 	to := State[partner](c).conn
 	if err := to.SendBuffer(ctx.(*requestContext).from().runner.job.TakePayload(), memory.Unlimited); err != nil {
-		c.Abort(session.ErrPartnerFailed)
+		c.Abort(fault.ErrPartnerFailed)
 	} else if to.backlog.Bytes() >= to.lagLimit() {
-		c.Interrupt(session.Event{Kind: session.DelayAsked, Interval: session.Never})
+		c.Interrupt(session.Event{Kind: session.DelayAsked, Interval: mono.Never})
 		go func() {
 			to.awaitRoom()
 			c.Post(session.Event{Kind: session.DelayEnded})

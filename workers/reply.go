@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/session"
 )
 
@@ -124,7 +125,7 @@ func (r *Reply) stream(part session.Part) (written int, err error) {
 	defer s.writing.Unlock()
 	defer r.renew(s, r.protocol().RequestTimeout)
 	// The write timeout judges a stream that waits for its peer, since it can see slower progress.
-	waits := func() { r.renew(s, session.Never) }
+	waits := func() { r.renew(s, mono.Never) }
 	window := min(largestWindow, r.protocol().MaxPending/2+1)
 	return r.deferred.Write(part, window, conn.endpoint.Load().Pool.budget, conn.Post, waits)
 }
@@ -153,7 +154,7 @@ func (r *Reply) streaming() *streamer {
 }
 
 func (r *Reply) renew(s *streamer, timeout time.Duration) {
-	if r.ctx.from().due == session.Never {
+	if r.ctx.from().due == mono.Never {
 		return
 	}
 	s.mu.Lock()
@@ -166,7 +167,7 @@ func (r *Reply) renew(s *streamer, timeout time.Duration) {
 		r.conn().watched().letTimeoutMove(s)
 	}
 	if s.untimed {
-		timeout = session.Never
+		timeout = mono.Never
 	}
 	r.ctx.renew(timeout)
 }
@@ -180,7 +181,7 @@ func (r *Reply) endStream(s *streamer) {
 		}
 	}
 	if s.done, s.readTimer, s.writeTimer = true, nil, nil; s.begun {
-		if r.deferred.Due() == session.Never {
+		if r.deferred.Due() == mono.Never {
 			r.ctx.renew(r.protocol().RequestTimeout)
 		}
 		r.conn().watched().fixTimeout(s)
@@ -194,7 +195,7 @@ func (r *Reply) Hijack() bool {
 	s.mu.Lock()
 	s.untimed = true
 	s.mu.Unlock()
-	r.renew(s, session.Never)
+	r.renew(s, mono.Never)
 	return r.deferred.Hijack(r.conn().Interrupt)
 }
 

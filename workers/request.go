@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/hsha-go/hsha/codec"
+	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/session"
 )
 
@@ -75,7 +76,7 @@ func AtBoundary(ctx context.Context, f func(*Conn)) error {
 		if conn := r.conn; r.protocol.Datagrams {
 			refusal = errors.New("hsha: the sender of a datagram cannot change protocol")
 		} else if conn.halt(); !conn.Do(func() { f(conn) }) {
-			refusal = session.ErrServerClosed
+			refusal = fault.ErrServerClosed
 		}
 	})
 	return errors.Join(err, refusal)

@@ -8,6 +8,8 @@ import (
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/block"
 	"github.com/hsha-go/hsha/internal/buffer"
+	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/session"
 )
 
@@ -55,7 +57,7 @@ type runner struct {
 
 // A summary is what the pool learns from a finished job.
 type summary struct {
-	started, ended session.Time
+	started, ended mono.Time
 	replySize      int
 }
 
@@ -63,7 +65,7 @@ type summary struct {
 func (r *runner) run(task Task) {
 	job := task.Job
 	r.job, r.conn, r.protocol = job, task.Conn, task.Conn.endpoint.Load().Protocol
-	defer r.complete(job.Kind == session.Requests && job.Err == nil && r.protocol.MaxQueueWait != session.Never)
+	defer r.complete(job.Kind == session.Requests && job.Err == nil && r.protocol.MaxQueueWait != mono.Never)
 	now := r.conn.now()
 	run, announce := job.Begin(now)
 	if !run {
@@ -73,7 +75,7 @@ func (r *runner) run(task Task) {
 		r.conn.Post(session.Event{Kind: session.Nudge})
 	}
 	r.firstSerial = r.serial + 1
-	r.newContexts(session.Later(now, r.protocol.RequestTimeout), r.conn.layered.Load())
+	r.newContexts(mono.Later(now, r.protocol.RequestTimeout), r.conn.layered.Load())
 	if job.Observer != nil {
 		job.Observer(nil, job.Err)
 	}
@@ -84,7 +86,7 @@ func (r *runner) run(task Task) {
 		r.runHook()
 	default:
 		if task.overdue(now) {
-			job.Err = session.ErrBusy
+			job.Err = fault.ErrBusy
 		}
 		r.runRequests()
 	}
@@ -104,7 +106,7 @@ func (r *runner) complete(mayBeShed bool) {
 	conn.Post(session.Event{Kind: session.JobDone, Job: job})
 }
 
-func (r *runner) newContexts(due session.Time, layered *Layered) {
+func (r *runner) newContexts(due mono.Time, layered *Layered) {
 	from := r.contexts.New(len(r.job.Requests) - r.job.Finished)
 	from.conn, from.runner, from.serial, from.due = r.conn, r, r.serial+1, due
 	from.layered, from.endpoint, r.origin = layered, r.conn.endpoint.Load(), from
@@ -134,15 +136,15 @@ func (r *runner) runHook() {
 	returned := false
 	defer func() {
 		if r.leave(nil, nil); !returned {
-			r.job.Verdict = session.NewPanicError(recover())
+			r.job.Verdict = fault.NewPanicError(recover())
 			r.conn.report(r.job.Verdict, true)
 		}
 	}()
 	switch r.job.Kind {
 	case session.OpenHook:
 		r.job.Verdict = r.protocol.OnOpen(r.enter(), r.conn)
-		if errors.Is(r.job.Verdict, session.ErrClose) { // here, since the Unwrap of a nil pointer may panic
-			r.job.Verdict = session.ErrClose
+		if errors.Is(r.job.Verdict, fault.ErrClose) { // here, since the Unwrap of a nil pointer may panic
+			r.job.Verdict = fault.ErrClose
 		}
 	case session.DrainHook:
 		r.protocol.OnDrain(r.enter(), r.conn)
@@ -157,7 +159,7 @@ func (r *runner) runRequests() {
 	job, returned := r.job, false
 	defer func() {
 		if !returned {
-			err := session.NewPanicError(recover())
+			err := fault.NewPanicError(recover())
 			defer job.Next(true)
 			if job.Verdict == nil { // else it was OnError that ended the goroutine
 				r.settle(r.leave(nil, err), nil, err)
@@ -236,7 +238,7 @@ func (r *runner) settle(deferred *Reply, reply []byte, err error) {
 	switch {
 	case deferred == nil:
 		result.answer = r.answer
-	case errors.Is(err, session.ErrClose):
+	case errors.Is(err, fault.ErrClose):
 		reply = nil
 	case deferred.Done(nil, err):
 		return

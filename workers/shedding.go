@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/session"
 )
 
@@ -33,8 +34,8 @@ func (t *thrift) learn(job *session.Job) {
 	}
 }
 
-func (t Task) overdue(now session.Time) bool {
+func (t Task) overdue(now mono.Time) bool {
 	e := t.Conn.endpoint.Load()
 	return t.Job.Kind == session.Requests && now-t.Job.Arrived > e.MaxQueueWait &&
-		now >= session.Time(e.Pool.thrift.cheapUntil.Load())
+		now >= mono.Time(e.Pool.thrift.cheapUntil.Load())
 }

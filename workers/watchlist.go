@@ -6,8 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/internal/weakchan"
-	"github.com/hsha-go/hsha/session"
 )
 
 const (
@@ -30,12 +30,12 @@ type watchlist struct {
 	channels []timedChannel
 	alarms   map[*alarm]struct{}
 	timer    *time.Timer
-	timerDue session.Time
+	timerDue mono.Time
 }
 
 type timedChannel struct {
 	weak weakchan.Pointer
-	due  session.Time
+	due  mono.Time
 }
 
 // An alarm keeps a context alive until it ends: to call a function then, or because its timeout may move.
@@ -53,19 +53,19 @@ func (c *Conn) watched() *watchlist {
 		if old != nil && old != endedUnwatched {
 			return old
 		}
-		fresh := &watchlist{conn: c, timerDue: session.Never}
+		fresh := &watchlist{conn: c, timerDue: mono.Never}
 		if old == nil {
-			fresh.endedAt.Store(int64(session.Never))
+			fresh.endedAt.Store(int64(mono.Never))
 		}
 		c.watchlist.CompareAndSwap(old, fresh)
 	}
 }
 
-func (c *Conn) endedAt() session.Time {
+func (c *Conn) endedAt() mono.Time {
 	if w := c.watchlist.Load(); w != nil {
-		return session.Time(w.endedAt.Load())
+		return mono.Time(w.endedAt.Load())
 	}
-	return session.Never
+	return mono.Never
 }
 
 // Cancel ends the contexts of the connection's handlers, present and future. It reports whether any may be waited on.
@@ -74,7 +74,7 @@ func (c *Conn) Cancel() (watched bool) {
 		return false
 	}
 	w := c.watchlist.Load()
-	if watched = w.endedAt.CompareAndSwap(int64(session.Never), int64(c.now())); watched {
+	if watched = w.endedAt.CompareAndSwap(int64(mono.Never), int64(c.now())); watched {
 		w.sweep()
 	}
 	return watched
@@ -97,9 +97,9 @@ func (w *watchlist) channelOf(ctx *requestContext) chan struct{} {
 }
 
 func (w *watchlist) channelLocked(ctx *requestContext) chan struct{} {
-	if ctx.from().due == session.Never {
+	if ctx.from().due == mono.Never {
 		if w.done == nil {
-			if w.done = make(chan struct{}); w.conn.endedAt() != session.Never {
+			if w.done = make(chan struct{}); w.conn.endedAt() != mono.Never {
 				close(w.done)
 			}
 		}
@@ -138,7 +138,7 @@ func (w *watchlist) watchChannel(ctx *requestContext) {
 func (w *watchlist) closeChannelOf(ctx *requestContext) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if ctx.from().due == session.Never {
+	if ctx.from().due == mono.Never {
 		closeOnce(w.done)
 	} else {
 		closeOnce(ctx.used().done)
@@ -168,11 +168,11 @@ func (w *watchlist) addAlarm(a *alarm) {
 }
 
 // ring sounds an alarm whose context has ended, or else returns when to look at it again.
-func (w *watchlist) ring(a *alarm) (next session.Time) {
+func (w *watchlist) ring(a *alarm) (next mono.Time) {
 	due, err := a.ctx.check()
 	if err == nil {
-		if due == session.Never && a.ctx.from().due != session.Never { // its stream waits for the peer
-			return session.Later(w.conn.now(), w.conn.endpoint.Load().RequestTimeout)
+		if due == mono.Never && a.ctx.from().due != mono.Never { // its stream waits for the peer
+			return mono.Later(w.conn.now(), w.conn.endpoint.Load().RequestTimeout)
 		}
 		return due
 	}
@@ -180,7 +180,7 @@ func (w *watchlist) ring(a *alarm) (next session.Time) {
 	if closeOnce(a.ctx.used().done); a.call != nil {
 		go a.call()
 	}
-	return session.Never
+	return mono.Never
 }
 
 // letTimeoutMove takes the context of a reply that begins to stream off the fixed schedule.
@@ -216,7 +216,7 @@ func (w *watchlist) fixTimeout(s *streamer) {
 	}
 }
 
-func (w *watchlist) sweepBy(due session.Time) {
+func (w *watchlist) sweepBy(due mono.Time) {
 	if due >= w.timerDue {
 		return
 	}
@@ -232,7 +232,7 @@ func (w *watchlist) sweepBy(due session.Time) {
 func (w *watchlist) sweep() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	now, next, ended := w.conn.now(), session.Never, w.conn.endedAt() != session.Never
+	now, next, ended := w.conn.now(), mono.Never, w.conn.endedAt() != mono.Never
 	if ended {
 		closeOnce(w.done)
 	}
@@ -251,7 +251,7 @@ func (w *watchlist) sweep() {
 	for a := range w.alarms {
 		next = min(next, w.ring(a))
 	}
-	if w.timerDue = session.Never; next != session.Never {
+	if w.timerDue = mono.Never; next != mono.Never {
 		w.sweepBy(max(next, now+min(w.conn.endpoint.Load().RequestTimeout/timeoutSlack, mostSlack)))
 	} else if w.timer != nil {
 		w.timer.Stop()

@@ -11,8 +11,8 @@ import (
 
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/buffer"
+	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/internal/fifo"
-	"github.com/hsha-go/hsha/session"
 	"github.com/hsha-go/hsha/workers"
 )
 
@@ -62,7 +62,7 @@ func (l *Link) tell(r receiver, answer []byte, err error) (woke bool) {
 // containPanic is deferred around the user's code, which runs on behalf of many callers. It sets err, if any.
 func (l *Link) containPanic(err *error) {
 	if value := recover(); value != nil {
-		panicked := session.NewPanicError(value)
+		panicked := fault.NewPanicError(value)
 		l.home.Panicked(panicked)
 		if l.panics.Add(1); err != nil {
 			*err = panicked

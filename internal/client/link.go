@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/hsha-go/hsha/codec"
+	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/io/transport"
 	"github.com/hsha-go/hsha/session"
 	"github.com/hsha-go/hsha/workers"
@@ -165,7 +167,7 @@ func (l *Link) send(ctx context.Context, request []byte, to receiver, on *wire) 
 	if on != nil {
 		line = &on.line
 	}
-	if own || to.waiter != nil || l.config.Protocol.RequestTimeout != session.Never || ctx.Done() != nil {
+	if own || to.waiter != nil || l.config.Protocol.RequestTimeout != mono.Never || ctx.Done() != nil {
 		l.startReviewing()
 	}
 	c := l.newCall()
@@ -203,7 +205,7 @@ func (l *Link) admit(ctx context.Context, canWait bool) error {
 		case held < l.config.Protocol.MaxPending || !canWait && held < l.home.Engine().MaxMemory()/4:
 			return nil
 		case !canWait:
-			return fmt.Errorf("%w: %d bytes of calls are waiting", session.ErrBusy, held)
+			return fmt.Errorf("%w: %d bytes of calls are waiting", fault.ErrBusy, held)
 		}
 		if err := l.awaitChange(ctx); err != nil {
 			return err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/session"
 	"github.com/hsha-go/hsha/workers"
 )
@@ -64,7 +65,7 @@ func (r *reviewer) look(line *line) (hopeless bool) {
 	l := r.link
 	for i := range line.calls.Len() {
 		c := line.calls.At(i)
-		due := session.Later(c.since+reviewPeriod, l.config.Protocol.RequestTimeout)
+		due := mono.Later(c.since+reviewPeriod, l.config.Protocol.RequestTimeout)
 		switch {
 		case c.answered:
 		case l.now >= due:
@@ -72,7 +73,7 @@ func (r *reviewer) look(line *line) (hopeless bool) {
 				l.counters.Timeouts++
 			}
 			r.failures = c.fail(l.config.Address, r.timeout(), r.failures)
-			hopeless = hopeless || !l.config.Tagged || l.now >= session.Later(due, l.config.Protocol.RequestTimeout)
+			hopeless = hopeless || !l.config.Tagged || l.now >= mono.Later(due, l.config.Protocol.RequestTimeout)
 		case !c.listens():
 		case c.ctx.Err() != nil:
 			r.failures = c.fail(l.config.Address, c.ctx.Err(), r.failures)

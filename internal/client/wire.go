@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"github.com/hsha-go/hsha/codec"
+	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/session"
 	"github.com/hsha-go/hsha/workers"
 )
@@ -76,7 +78,7 @@ func (w *wire) open() error {
 	defer cancel()
 	p := l.config.Protocol
 	p.Inline, p.Duplex, p.Parallel, p.Hooks = true, true, 1, session.CloseHook
-	p.RequestTimeout, p.MaxQueueWait = session.Never, session.Never
+	p.RequestTimeout, p.MaxQueueWait = mono.Never, mono.Never
 	p.Handler, p.OnError, p.OnClose = w.onAnswer, w.onError, w.onClose
 	p.Calls = w
 	conn, err := l.home.Dial(ctx, &p, l.config.Address)
@@ -101,7 +103,7 @@ func (w *wire) flushSoon() {
 	if !w.flushing {
 		w.flushing = true
 		if !w.conn.Do(w.flush) {
-			go w.end(session.ErrServerClosed)
+			go w.end(fault.ErrServerClosed)
 		}
 	}
 }
@@ -125,7 +127,7 @@ func (w *wire) Drain() (done bool) {
 	l := w.link
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.closing = cmp.Or(l.closing, session.ErrServerClosed)
+	l.closing = cmp.Or(l.closing, fault.ErrServerClosed)
 	return l.count((*call).listens, 1) == 0
 }
 
@@ -184,7 +186,7 @@ func (w *wire) onError(_ *workers.Conn, err error, _, _ []byte) ([]byte, bool) {
 			return nil, true
 		}
 	}
-	if _, ours := errors.AsType[*session.PanicError](err); !ours {
+	if _, ours := errors.AsType[*fault.PanicError](err); !ours {
 		err = fmt.Errorf("bad answer: %w", err)
 	}
 	w.end(err)

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/session"
 )
 
@@ -133,7 +134,7 @@ func (r *reactor) closeSilent(count int) int {
 	slices.SortFunc(silent, func(a, b *conn) int { return cmp.Compare(a.handle.ID(), b.handle.ID()) })
 	for _, c := range silent {
 		if count > 0 && c.unread() == 0 {
-			c.abort(session.ErrReadTimeout)
+			c.abort(fault.ErrReadTimeout)
 			count--
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"syscall"
 
+	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/session"
 )
 
@@ -15,18 +16,18 @@ var closeKinds = [...]struct {
 	err  error
 }{
 	{"normal", nil},
-	{"shutdown", session.ErrServerClosed},
+	{"shutdown", fault.ErrServerClosed},
 	{"handshake", errHandshake},
 	{"reset", syscall.ECONNRESET},
 	{"broken_pipe", syscall.EPIPE},
 	{"unreachable", syscall.ETIMEDOUT},
-	{"idle_timeout", session.ErrIdleTimeout},
-	{"read_timeout", session.ErrReadTimeout},
-	{"write_timeout", session.ErrWriteTimeout},
-	{"heartbeat", session.ErrHeartbeat},
-	{"slow_receiver", session.ErrSlowReceiver},
-	{"memory_limit", session.ErrMemoryLimit},
-	{"aborted", session.ErrAborted},
+	{"idle_timeout", fault.ErrIdleTimeout},
+	{"read_timeout", fault.ErrReadTimeout},
+	{"write_timeout", fault.ErrWriteTimeout},
+	{"heartbeat", fault.ErrHeartbeat},
+	{"slow_receiver", fault.ErrSlowReceiver},
+	{"memory_limit", fault.ErrMemoryLimit},
+	{"aborted", fault.ErrAborted},
 	{"per_ip_limit", errTooManyFromIP},
 }
 
@@ -40,8 +41,8 @@ func CloseName(index int) string {
 
 // gaveUpOn reports whether the server dropped something because of the peer's pace.
 func gaveUpOn(ending session.Ending) bool {
-	return ending.Dropped && (errors.Is(ending.Cause, session.ErrMemoryLimit) ||
-		errors.Is(ending.Cause, session.ErrSlowReceiver) || errors.Is(ending.Cause, session.ErrWriteTimeout) ||
+	return ending.Dropped && (errors.Is(ending.Cause, fault.ErrMemoryLimit) ||
+		errors.Is(ending.Cause, fault.ErrSlowReceiver) || errors.Is(ending.Cause, fault.ErrWriteTimeout) ||
 		errors.Is(ending.Cause, syscall.ETIMEDOUT))
 }
 

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 
+	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/io/internal/layer"
 	"github.com/hsha-go/hsha/session"
 	"github.com/hsha-go/hsha/workers"
@@ -57,11 +58,11 @@ func Join(a, b *workers.Conn) {
 			if c != nil {
 				c.change(change{protocol: r.changes.relayAfter(c.endpoint.protocol)})
 			} else {
-				other.Abort(session.ErrPartnerFailed)
+				other.Abort(fault.ErrPartnerFailed)
 			}
 		})
 		if !posted {
-			other.Abort(session.ErrPartnerFailed)
+			other.Abort(fault.ErrPartnerFailed)
 		}
 	}
 }

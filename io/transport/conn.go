@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/io/internal/driver"
 	"github.com/hsha-go/hsha/io/internal/layer"
 	eventloop "github.com/hsha-go/hsha/io/reactor"
@@ -45,7 +46,7 @@ const (
 // writesPerTurn bounds one connection's share of a turn.
 const writesPerTurn = 4
 
-func (c *conn) now() session.Time { return c.endpoint.reactor.now() }
+func (c *conn) now() mono.Time { return c.endpoint.reactor.now() }
 
 func (c *conn) tls() *layer.TLS {
 	if c.layers == nil {
@@ -224,8 +225,8 @@ func (c *conn) await(status session.Status) {
 }
 
 // setDeadline only ever moves the timer forward in the queue: a deadline that recedes is found out when it fires.
-func (c *conn) setDeadline(deadline session.Time) {
-	if deadline == session.Never {
+func (c *conn) setDeadline(deadline mono.Time) {
+	if deadline == mono.Never {
 		return
 	}
 	if c.timer == nil {

@@ -6,6 +6,8 @@ import (
 	"net"
 	"sync/atomic"
 
+	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/io/internal/driver"
 	"github.com/hsha-go/hsha/io/internal/layer"
 	"github.com/hsha-go/hsha/io/socket"
@@ -31,7 +33,7 @@ func (e *Engine) Home(ctx context.Context) Home {
 func (h Home) Engine() *Engine { return h.reactor.engine }
 
 // Panicked logs and counts a panic in the user's code.
-func (h Home) Panicked(err *session.PanicError) { h.reactor.engine.log.panicked(nil, err) }
+func (h Home) Panicked(err *fault.PanicError) { h.reactor.engine.log.panicked(nil, err) }
 
 // MaxMemory is the engine's budget.
 func (e *Engine) MaxMemory() int { return e.config.MaxMemory }
@@ -67,7 +69,7 @@ func (h Home) Dial(ctx context.Context, p *Protocol, address string) (*workers.C
 	posted := r.loop.Post(func() {
 		if r.stop.forced || r.engine.allServed() && r.conns.empty() {
 			r.driver.Discard(sock)
-			d.report(session.ErrServerClosed)
+			d.report(fault.ErrServerClosed)
 			return
 		}
 		e := r.newEndpoint(p, local)
@@ -77,7 +79,7 @@ func (h Home) Dial(ctx context.Context, p *Protocol, address string) (*workers.C
 	})
 	if !posted {
 		r.driver.Discard(sock)
-		return nil, session.ErrServerClosed
+		return nil, fault.ErrServerClosed
 	}
 	select {
 	case err = <-opened:
@@ -105,7 +107,7 @@ func clientTLS(config *tls.Config, address string) *tls.Config {
 }
 
 func (c *conn) beginOutbound() {
-	e, timeout := c.endpoint, session.Never
+	e, timeout := c.endpoint, mono.Never
 	if e.dial.handle.Store(&c.handle); e.dial.tls != nil {
 		timeout = e.protocol.openingTime()
 	}
@@ -157,7 +159,7 @@ func (r *reactor) closeClients() {
 	for c := range r.conns.all() {
 		if calls := c.endpoint.protocol.Calls; c.session.Phase() <= session.Open && (calls == nil || calls.Drain()) {
 			c.Touch()
-			c.session.Close(session.ErrServerClosed, r.now())
+			c.session.Close(fault.ErrServerClosed, r.now())
 		}
 	}
 }

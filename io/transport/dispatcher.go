@@ -8,6 +8,7 @@ import (
 	"github.com/hsha-go/hsha/internal/fifo"
 	"github.com/hsha-go/hsha/internal/guard"
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/internal/mono"
 	eventloop "github.com/hsha-go/hsha/io/reactor"
 	"github.com/hsha-go/hsha/session"
 	"github.com/hsha-go/hsha/workers"
@@ -54,7 +55,7 @@ type dispatcher struct {
 func (d *dispatcher) init(e *Engine, loop *eventloop.Loop, g guard.Guard) {
 	*d = dispatcher{
 		loop: loop, pool: e.pool, size: e.config.Workers, fairness: &e.fairness, inline: workers.NewInline(e.budget),
-		guard: g, spinner: spinner{off: e.config.InMemory}, shortestWait: session.Never,
+		guard: g, spinner: spinner{off: e.config.InMemory}, shortestWait: mono.Never,
 	}
 	d.reviewTimer, d.shedTimer = loop.NewTimer(func() { d.review(loop.Now()) }), loop.NewTimer(d.shed)
 }
@@ -186,7 +187,7 @@ func (d *dispatcher) scheduleReview() {
 
 // review splits the batches that have proved slow, and finds workers for the jobs behind a slow one.
 // It reports whether it did either.
-func (d *dispatcher) review(now session.Time) (acted bool) {
+func (d *dispatcher) review(now mono.Time) (acted bool) {
 	d.splitting.Keep(func(c *conn) bool {
 		splittable := c.session.Splittable()
 		if c.session.Split(now) {
@@ -224,7 +225,7 @@ func (d *dispatcher) shed() {
 }
 
 func (d *dispatcher) scheduleShedding() {
-	if load := d.pool.Load(); d.shortestWait != session.Never && load.Ready+load.Held > 0 {
+	if load := d.pool.Load(); d.shortestWait != mono.Never && load.Ready+load.Held > 0 {
 		d.shedTimer.DueBy(d.loop.Now() + max(d.shortestWait/10, time.Millisecond))
 	}
 }

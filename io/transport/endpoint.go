@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/io/internal/driver"
 	"github.com/hsha-go/hsha/session"
 	"github.com/hsha-go/hsha/workers"
@@ -67,7 +68,7 @@ func (r *reactor) newEndpoint(p *Protocol, local net.Addr) *endpoint {
 	if es.envs[p] == nil {
 		es.envs.put(p, &session.Env{
 			Config: p.Config, Account: r.keeper.Account, Guard: &r.dispatcher.guard, Deferred: &es.deferred,
-			OnPanic: func(err *session.PanicError) { r.engine.log.panicked(nil, err) },
+			OnPanic: func(err *fault.PanicError) { r.engine.log.panicked(nil, err) },
 			OnPause: func() { r.counters.Pauses++ },
 		})
 	}

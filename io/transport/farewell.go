@@ -1,6 +1,8 @@
 package transport
 
-import "github.com/hsha-go/hsha/session"
+import (
+	"github.com/hsha-go/hsha/internal/fault"
+)
 
 // A farewell is a connection's call of the user's OnFarewell.
 type farewell conn
@@ -11,7 +13,7 @@ func (f *farewell) Run() {
 	returned := false
 	defer func() {
 		if f.session.Farewell(last); !returned {
-			f.endpoint.env.OnPanic(session.NewPanicError(recover()))
+			f.endpoint.env.OnPanic(fault.NewPanicError(recover()))
 		}
 	}()
 	last, returned = f.endpoint.OnFarewell(&f.handle, f.session.Ending().Cause), true

@@ -4,9 +4,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/internal/mono"
 	eventloop "github.com/hsha-go/hsha/io/reactor"
-	"github.com/hsha-go/hsha/session"
 )
 
 const (
@@ -26,7 +27,7 @@ type keeper struct {
 	memory.Keeper[*conn]
 	unread    unreadCount
 	timer     *eventloop.Timer
-	lastSweep session.Time
+	lastSweep mono.Time
 	wideConns []*conn // oldest first
 }
 
@@ -103,7 +104,7 @@ func (c *conn) Stalled() int {
 	return c.session.Stalled(c.now(), c.queues)
 }
 
-func (c *conn) Evict() { c.abort(session.ErrMemoryLimit) }
+func (c *conn) Evict() { c.abort(fault.ErrMemoryLimit) }
 
 func (l *layers) HandshakeDelayed() { l.conn.session.Excuse(l.conn.now()) }
 

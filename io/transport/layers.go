@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/io/internal/layer"
 	"github.com/hsha-go/hsha/session"
 	"github.com/hsha-go/hsha/workers"
@@ -39,7 +41,7 @@ func (c *conn) begin(peer netip.Addr) {
 	}
 	p, peer := c.endpoint.protocol, peer.WithZone("")
 	proxied := slices.ContainsFunc(p.ProxyFrom, func(trusted netip.Prefix) bool { return trusted.Contains(peer) })
-	timeout := session.Never
+	timeout := mono.Never
 	if proxied || p.TLS != nil {
 		c.layers, timeout = &layers{conn: c}, p.openingTime()
 	}
@@ -153,7 +155,7 @@ func (l *layers) awaitHandshake() { l.conn.session.Withhold(max(l.tls.Withheld()
 
 func (l *layers) HandshakeEnded(err error) {
 	c := l.conn
-	if panicErr, ok := errors.AsType[*session.PanicError](err); ok {
+	if panicErr, ok := errors.AsType[*fault.PanicError](err); ok {
 		c.endpoint.reactor.engine.log.panicked(&c.handle, panicErr)
 	}
 	if err != nil {
@@ -209,7 +211,7 @@ func (l *layers) release(cause error) error {
 	if l.tls != nil {
 		l.tls.DropOutput(l.conn.socket.Sending())
 	}
-	if (l.shaking() || l.proxy != nil) && errors.Is(cause, session.ErrReadTimeout) {
+	if (l.shaking() || l.proxy != nil) && errors.Is(cause, fault.ErrReadTimeout) {
 		return fmt.Errorf("%w: %w", errHandshake, cause)
 	}
 	return cause

@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/io/internal/driver"
 	"github.com/hsha-go/hsha/session"
 	"github.com/hsha-go/hsha/workers"
@@ -52,13 +54,13 @@ func (e *Engine) add(original io.Closer, address net.Addr, open func(*reactor) (
 	if _ = original.Close(); err != nil {
 		return fmt.Errorf("serve %s: %w", address, err)
 	}
-	return session.ErrServerClosed
+	return fault.ErrServerClosed
 }
 
 func (p *Protocol) socketOptions() driver.ListenOptions {
 	options := driver.ListenOptions{Unsent: narrowQueue, Opening: p.openingTime()}
 	// A peer may vanish behind a write that the kernel took whole. Less than two minutes would cut keep-alive short.
-	if p.WriteTimeout != session.Never {
+	if p.WriteTimeout != mono.Never {
 		options.Silence = max(p.WriteTimeout, 2*time.Minute)
 	}
 	return options

@@ -9,6 +9,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/internal/logqueue"
 	"github.com/hsha-go/hsha/internal/plaintext"
 	"github.com/hsha-go/hsha/session"
@@ -64,7 +65,7 @@ func (l *logger) opened(c *workers.Conn) { l.write(l.all.Debug(), c, "connection
 // closed warns of the closes that are the server's decision and cost the peer something.
 func (l *logger) closed(c *workers.Conn, ending session.Ending) {
 	ours := errors.Is(ending.Cause, errHandshake) || errors.Is(ending.Cause, errTooManyFromIP) || gaveUpOn(ending) ||
-		errors.Is(ending.Cause, session.ErrMemoryLimit)
+		errors.Is(ending.Cause, fault.ErrMemoryLimit)
 	l.write(withError(l.warnIf(ours, &l.closes), ending.Cause), c, "connection closed")
 }
 
@@ -109,14 +110,14 @@ func (l *logger) tracePayloads(p *workers.Protocol) {
 
 // requestFailed counts and logs a failure on the goroutine that met it.
 func (l *logger) requestFailed(c *workers.Conn, err error, closes bool) {
-	if panicErr, ok := errors.AsType[*session.PanicError](err); ok {
+	if panicErr, ok := errors.AsType[*fault.PanicError](err); ok {
 		l.panicked(c, panicErr)
 		return
 	}
 	timedOut := errors.Is(err, context.DeadlineExceeded)
 	if timedOut {
 		l.timeouts.Add(1)
-	} else if errors.Is(err, session.ErrBusy) {
+	} else if errors.Is(err, fault.ErrBusy) {
 		l.busy.Add(1)
 	}
 	l.write(withError(l.warnIf(closes && !followsClose(c, err) || timedOut, &l.failures), err), c, "request failed")
@@ -128,8 +129,8 @@ func followsClose(c *workers.Conn, err error) bool {
 		(c.Backlog().Flow() == session.Ended || c.Context().Err() != nil)
 }
 
-func (l *logger) panicked(c *workers.Conn, err *session.PanicError) {
-	if session.FirstReport(err) {
+func (l *logger) panicked(c *workers.Conn, err *fault.PanicError) {
+	if fault.FirstReport(err) {
 		l.panics.Add(1)
 		l.write(withError(l.stacks.Error(), err).Bytes("stack", err.Stack), c, "recovered from a panic")
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/hsha-go/hsha/internal/fifo"
 	"github.com/hsha-go/hsha/internal/guard"
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/io/internal/driver"
 	"github.com/hsha-go/hsha/io/internal/layer"
 	"github.com/hsha-go/hsha/io/internal/sys"
@@ -100,7 +101,7 @@ func (r *reactor) discard(socket driver.Socket) {
 	}
 }
 
-func (r *reactor) now() session.Time { return r.loop.Now() }
+func (r *reactor) now() mono.Time { return r.loop.Now() }
 
 // endTurn follows the loop's reads and timers with the rest of a turn's work.
 func (r *reactor) endTurn() (spin time.Duration) {

@@ -4,8 +4,8 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/mono"
 	eventloop "github.com/hsha-go/hsha/io/reactor"
-	"github.com/hsha-go/hsha/session"
 )
 
 const (
@@ -30,17 +30,17 @@ const (
 // That pays only while each hand-off would otherwise wake a thread, and it keeps two Ps from other goroutines.
 type spinner struct {
 	off            bool
-	lastHandOff    session.Time
+	lastHandOff    mono.Time
 	streak         int
 	credit         int
 	rest, nextRest int
 
 	knownProcs int
-	procsAsOf  session.Time
+	procsAsOf  mono.Time
 }
 
 // noteHandOff reports whether a worker should spin.
-func (s *spinner) noteHandOff(now session.Time, jobsOut int) bool {
+func (s *spinner) noteHandOff(now mono.Time, jobsOut int) bool {
 	if now-s.lastHandOff < hotGap && jobsOut <= thinJobs {
 		s.streak = min(s.streak+1, 2*hotStreak)
 	} else {
@@ -83,7 +83,7 @@ func (s *spinner) score(spun, inVain bool) {
 }
 
 // procs asks the runtime now and then, since GOMAXPROCS follows the cgroup's quota.
-func (s *spinner) procs(now session.Time) (procs, cores int) {
+func (s *spinner) procs(now mono.Time) (procs, cores int) {
 	if s.knownProcs == 0 || now-s.procsAsOf > time.Second {
 		s.knownProcs, s.procsAsOf = runtime.GOMAXPROCS(0), now
 	}

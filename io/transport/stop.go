@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/session"
 	"github.com/hsha-go/hsha/workers"
 )
@@ -50,7 +52,7 @@ type losses struct {
 // reactorStop is one reactor's part in it.
 type reactorStop struct {
 	begun, served, forced bool
-	oneWayUntil           session.Time
+	oneWayUntil           mono.Time
 }
 
 // Shutdown drains the server, and forces the rest when ctx ends. It fails if anything was dropped.
@@ -69,7 +71,7 @@ func (e *Engine) Shutdown(ctx context.Context) error {
 	}
 	lost := e.stop.leave()
 	if err == nil { // another call may have forced the stop
-		err = lost.forced.asError(session.ErrServerClosed)
+		err = lost.forced.asError(fault.ErrServerClosed)
 	}
 	return errors.Join(err, lost.byPace())
 }
@@ -115,7 +117,7 @@ func (e *Engine) Wait() error {
 	if e.stop.failure != nil {
 		return e.stop.failure
 	}
-	return session.ErrServerClosed
+	return fault.ErrServerClosed
 }
 
 // beginStop stops the sub-reactors only after the first one has handed them its last connections.
@@ -154,7 +156,7 @@ func (e *Engine) runHook(hook func()) {
 		defer close(ended)
 		defer func() {
 			if !returned {
-				e.log.panicked(nil, session.NewPanicError(recover()))
+				e.log.panicked(nil, fault.NewPanicError(recover()))
 			}
 		}()
 		hook()
@@ -271,7 +273,7 @@ func (r *reactor) stopListening() (none struct{}) {
 	return none
 }
 
-func (r *reactor) drain(oneWayUntil session.Time) {
+func (r *reactor) drain(oneWayUntil mono.Time) {
 	r.stop.begun, r.stop.oneWayUntil = true, oneWayUntil
 	for c := range r.conns.all() {
 		c.Touch()
@@ -314,7 +316,7 @@ func (r *reactor) force() census {
 	}
 	r.stop.begun, r.stop.forced = true, true
 	for c := range r.conns.all() {
-		c.abort(session.ErrServerClosed)
+		c.abort(fault.ErrServerClosed)
 		c.release()
 	}
 	r.counters.publish()

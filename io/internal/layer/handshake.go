@@ -10,9 +10,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/io/reactor"
-	"github.com/hsha-go/hsha/session"
 )
 
 const (
@@ -191,7 +191,7 @@ func (hs *Handshakes) start(h *handshake) {
 		returned := false
 		defer func() {
 			if !returned {
-				err = session.NewPanicError(recover())
+				err = fault.NewPanicError(recover())
 			}
 			t.pipe.change(func() { t.pipe.waits = nil })
 			hs.loop.Post(func() { hs.ended(h, err) })

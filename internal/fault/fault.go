@@ -1,7 +1,7 @@
-package session
+// Package fault is the errors with which the engine fails a request or closes a connection.
+package fault
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -21,11 +21,6 @@ var (
 	ErrSlowReceiver = errors.New("peer is too far behind on pushed messages")
 	ErrMemoryLimit  = errors.New("closed to free memory")
 	ErrAborted      = errors.New("connection aborted")
-)
-
-var (
-	errForgotten = fmt.Errorf("the peer has left, and Done was not called in time: %w", context.DeadlineExceeded)
-	errReplyDone = errors.New("hsha: the reply is already done")
 )
 
 // A timeoutError passes for the one that a net.Conn gives.
