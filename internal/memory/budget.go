@@ -23,8 +23,9 @@ const (
 	UnknownReply = 1 << 20
 
 	// Each connection's share is a fixed part of what is free, so any number of them together never take it all.
-	// The part is small, since a crowd's shares would otherwise use up the room in which its frames could finish.
-	sharesOfFree = 16384
+	sharesOfFree = 2048
+	// mostShare keeps a crowd's shares from using up the room in which its large frames could finish.
+	mostShare = 8 << 10
 	// A job's reply must fit this often into what is free, so large replies stop long before small ones.
 	repliesInFree = 64
 )
@@ -65,7 +66,7 @@ func (b *Budget) shareAt(used int64) int {
 	case used >= b.limit:
 		return 0
 	}
-	return int(max((b.limit-used)/sharesOfFree, LeastShare))
+	return int(min(max((b.limit-used)/sharesOfFree, LeastShare), mostShare))
 }
 
 // HasRoom reports whether something large may be given size bytes, which leaves the last quarter to small requests.
