@@ -15,6 +15,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/hsha-go/hsha/codec"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/io/transport"
 	"github.com/hsha-go/hsha/session"
@@ -147,15 +148,15 @@ func (s *Server) adaptFunctions(p *workers.Protocol) {
 		}
 	}
 	if s.OnOpen != nil {
-		p.Hooks |= session.OpenHook
+		p.Hooks |= handoff.OpenHook
 		p.OnOpen = func(ctx context.Context, c *workers.Conn) error { return s.OnOpen(ctx, (*Conn)(c)) }
 	}
 	if s.OnDrain != nil {
-		p.Hooks |= session.DrainHook
+		p.Hooks |= handoff.DrainHook
 		p.OnDrain = func(ctx context.Context, c *workers.Conn) { s.OnDrain(ctx, (*Conn)(c)) }
 	}
 	if s.OnClose != nil {
-		p.Hooks |= session.CloseHook
+		p.Hooks |= handoff.CloseHook
 		p.OnClose = func(c *workers.Conn, cause error) { s.OnClose((*Conn)(c), cause) }
 	}
 	if s.OnFarewell != nil {

@@ -6,8 +6,8 @@ import (
 	"net"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/mono"
-	"github.com/hsha-go/hsha/session"
 	"github.com/hsha-go/hsha/workers"
 )
 
@@ -44,14 +44,14 @@ func (c *Conn) SetValues(ctx context.Context) { c.inner().SetValues(context.With
 // Pause lets a handler slow its peer down without holding a worker: none of the connection's later requests starts
 // for d. Replies and pushes still flow, and [Server.Shutdown] ends the pause.
 func (c *Conn) Pause(d time.Duration) {
-	c.inner().Interrupt(session.Event{Kind: session.DelayAsked, Interval: min(d, mono.Never-1)})
+	c.inner().Interrupt(handoff.Event{Kind: handoff.DelayAsked, Interval: min(d, mono.Never-1)})
 }
 
 // Close stops reading, answers the requests already read, flushes and closes. It does not wait.
 // A handler that wants no later request to run returns [ErrClose] instead.
 func (c *Conn) Close() {
-	c.inner().Backlog().Change(session.Ended)
-	c.inner().Post(session.Event{Kind: session.CloseAsked})
+	c.inner().Backlog().Change(handoff.Ended)
+	c.inner().Post(handoff.Event{Kind: handoff.CloseAsked})
 }
 
 // CloseWrite ends the output after what has been pushed and the replies under way. The peer's input still arrives.
@@ -63,7 +63,7 @@ func (c *Conn) Abort() { c.inner().Abort(ErrAborted) }
 // SetHeartbeat closes the connection with [ErrHeartbeat] when no whole frame arrives for the interval, counted from
 // now. Time for which the server has paused reading does not count. Zero turns it off.
 func (c *Conn) SetHeartbeat(interval time.Duration) {
-	c.inner().Post(session.Event{Kind: session.HeartbeatSet, Interval: interval})
+	c.inner().Post(handoff.Event{Kind: handoff.HeartbeatSet, Interval: interval})
 }
 
 // Report has the server log and count a failure that no handler can return, as it would a handler's. It never blocks.

@@ -5,7 +5,7 @@ import (
 	"iter"
 
 	"github.com/hsha-go/hsha/codec"
-	"github.com/hsha-go/hsha/session"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/workers"
 )
 
@@ -34,7 +34,7 @@ func (c *Conn) TrySend(message []byte) error { return c.inner().Send(message, tr
 // Backlog is how far behind on pushes the peer is, in the bytes that count against [Limits.MaxPending].
 // It is 0 once the connection is closing.
 func (c *Conn) Backlog() int {
-	if backlog := c.inner().Backlog(); backlog.Flow() != session.Ended {
+	if backlog := c.inner().Backlog(); backlog.Flow() != handoff.Ended {
 		return backlog.Bytes()
 	}
 	return 0

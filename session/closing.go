@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/mono"
 )
 
@@ -163,8 +164,8 @@ func isTimeout(err error) bool {
 func (s *Session) close() {
 	w := s.work
 	s.phase, w.reading, w.writing, w.schedule.delay = Closed, readClock{}, writeClock{}, delay{}
-	if w.schedule.hooks &= OpenHook; !w.ending.stop.unopened {
-		w.schedule.hooks |= (s.env.Hooks | s.hooked) & CloseHook
+	if w.schedule.hooks &= handoff.OpenHook; !w.ending.stop.unopened {
+		w.schedule.hooks |= (s.env.Hooks | s.hooked) & handoff.CloseHook
 	}
 	w.deferrals.watchExpiry(s.active)
 	w.output.noteUndelivered(false)

@@ -53,11 +53,11 @@ func (s *Session) setPaused(paused bool, now mono.Time) {
 func (s *Session) awaitPeer(now mono.Time) {
 	w, timeout := s.work, s.env.ReadTimeout
 	body := w.input.body
-	if body != nil && !body.paced {
-		body.paced, w.reading.last = true, now
+	if body != nil && !body.Paced {
+		body.Paced, w.reading.last = true, now
 		w.reading.pace.Start(now)
 	}
-	if body != nil && body.ownDeadline {
+	if body != nil && body.OwnDeadline {
 		timeout = mono.Never
 	}
 	if w.input.awaitsPeer() {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/internal/fifo"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
 )
@@ -44,12 +45,12 @@ type deferrals struct {
 // A deferral is a session's record of one deferred request. It is recycled once its place is spent.
 type deferral struct {
 	place
-	batch       *batch
-	index, slot int // in the batch, and among the open ones
+	batch *batch
+	index int // in the batch
 }
 
-// retired is the record of every request that a session has finished with.
-var retired = new(deferral)
+// A Deferred's Record is its position among the open ones, counted from 1, or one of these.
+const unadopted, retired = 0, -1
 
 type failure struct {
 	reply *deferral
@@ -59,14 +60,14 @@ type failure struct {
 func promiseOf(size memory.Estimate) int { return cmp.Or(size.Size(), memory.UnknownReply) }
 
 func (ds *deferrals) add(d *deferral) {
-	d.slot, ds.open = len(ds.open), append(ds.open, d)
+	ds.open = append(ds.open, d)
+	d.deferred.Record = int32(len(ds.open))
 }
 
 func (ds *deferrals) remove(d *deferral) {
-	last := len(ds.open) - 1
-	ds.open[d.slot] = ds.open[last]
-	ds.open[d.slot].slot = d.slot
-	ds.open[last], ds.open, ds.widenDue, ds.widened = nil, ds.open[:last], 0, 0
+	last, record := len(ds.open)-1, d.deferred.Record
+	ds.open[record-1], ds.open[last].deferred.Record = ds.open[last], record
+	ds.open[last], ds.open, ds.widenDue, ds.widened, d.deferred.Record = nil, ds.open[:last], 0, 0, retired
 	if ds.parked == d {
 		ds.parked = nil
 	}
@@ -126,7 +127,7 @@ func (ds *deferrals) widen(size *memory.Estimate, env *Env) {
 // handlerParked reports whether the running handler cannot go on before the earlier replies are out. A failure among
 // those is then answered meanwhile, since waiting for the handler would be waiting for ever.
 func (ds *deferrals) handlerParked() bool {
-	return ds.parked != nil && !ds.parked.leads && !ds.parked.deferred.dropped // a drop wakes it
+	return ds.parked != nil && !ds.parked.leads && !ds.parked.deferred.Shape().Dropped // a drop wakes it
 }
 
 // watchWindow is told when requests are held back.
@@ -146,9 +147,10 @@ func (ds *deferrals) watchExpiry(now mono.Time) {
 func (ds *deferrals) deadline() mono.Time { return min(orNever(ds.widenDue), orNever(ds.expiryDue)) }
 
 // adopt places a deferred reply ahead of the rest of its job's output.
-func (s *Session) adopt(h hole, job *Job) {
+func (s *Session) adopt(reply *handoff.Deferred, job *job, index int) {
 	w, d := s.work, s.env.deferrals.get()
-	d.deferred, d.record, d.batch, d.index, h.reply.record = h.reply, d, job.batch, h.index, d
+	d.deferred, d.record, d.batch, d.index = reply, d, job.batch, job.first+index
+	s.env.countDeferred(1)
 	job.deferred++
 	d.batch.users++
 	w.queue.charge(deferredOverhead)
@@ -161,37 +163,42 @@ func (s *Session) adopt(h hole, job *Job) {
 	if job.place.listed {
 		w.output.insert(&d.place, &job.place)
 	} else {
-		d.deferred.drop()
+		d.deferred.Drop()
 	}
 }
 
-// findRecord adopts a reply whose job is still out.
-func (s *Session) findRecord(d *Deferred) {
-	for i := 0; d.record == nil; i++ {
+// recordOf adopts a reply whose job is still out. It returns nil for one that the session has finished with.
+func (s *Session) recordOf(d *handoff.Deferred) *deferral {
+	for i := 0; d.Record == unadopted; i++ {
 		s.collect(s.work.schedule.running[i], 0)
 	}
+	if d.Record == retired {
+		return nil
+	}
+	return s.work.deferrals.open[d.Record-1]
 }
 
 // streamed takes in what a deferred reply has written and read.
-func (s *Session) streamed(d *Deferred, now mono.Time) {
-	if s.findRecord(d); d.record == retired {
+func (s *Session) streamed(d *handoff.Deferred, now mono.Time) {
+	record := s.recordOf(d)
+	if record == nil {
 		return // news of a Read that raced with Done
 	}
 	w := s.work
-	chunks, whole, parked := d.takeWritten()
-	if parked {
-		w.deferrals.parked = d.record
+	chunks, shape := d.TakeWritten()
+	if record.streams, record.bulk = shape.Streams, shape.Bulk; shape.Parked {
+		w.deferrals.parked = record
 	}
 	for chunk := chunks; chunk != nil; chunk = chunk.Next {
 		s.env.Account.AddReplies(-chunk.Cap())
 	}
-	if w.output.add(&d.record.place, chunks); s.env.Unordered {
-		w.output.interleave(&d.record.place, whole)
+	if w.output.add(&record.place, chunks); s.env.Unordered {
+		w.output.interleave(&record.place, !shape.Torn())
 	}
-	if body := d.body.Load(); body != nil {
-		had := body.ownDeadline
-		if w.queue.charge(-body.catchUp()); body == w.input.body {
-			if had != body.ownDeadline {
+	if body := d.Body(); body != nil {
+		had := body.OwnDeadline
+		if w.queue.charge(-body.CatchUp()); body == w.input.body {
+			if had != body.OwnDeadline {
 				w.reading.frameDue = 0
 			}
 			s.reviewInput(false, now)
@@ -199,12 +206,13 @@ func (s *Session) streamed(d *Deferred, now mono.Time) {
 	}
 }
 
-func (s *Session) finishDeferred(event *Event, now mono.Time) {
-	if reply := event.Reply; reply.record == nil || reply.record.streams {
-		s.streamed(reply, now)
+func (s *Session) finishDeferred(event *handoff.Event, now mono.Time) {
+	adopted := event.Reply.Record != unadopted
+	w, d := s.work, s.recordOf(event.Reply)
+	if !adopted || d.streams {
+		s.streamed(event.Reply, now)
 	}
-	w, d := s.work, event.Reply.record
-	if s.active = now; event.Kind == ReplyFailed {
+	if s.active = now; event.Kind == handoff.ReplyFailed {
 		w.deferrals.failed.Push(failure{d, event.Err})
 		return
 	}
@@ -232,13 +240,13 @@ func (s *Session) retire(d *deferral) {
 	s.env.countDeferred(-1)
 	w.deferrals.promise(s.history.deferredSize, s.env)
 	w.queue.charge(-deferredOverhead)
-	if body := d.deferred.body.Load(); body != nil {
-		w.queue.charge(-body.abandon())
+	if body := d.deferred.Body(); body != nil {
+		w.queue.charge(-body.Abandon())
 	}
 	if d.bulk {
 		s.env.Account.AddReplies(-memory.KernelCost)
 	}
-	d.bulk, d.deferred.record = false, retired
+	d.bulk = false
 	w.queue.release(d.batch)
 	w.output.finish(&d.place)
 }

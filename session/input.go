@@ -5,14 +5,13 @@ import (
 
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/buffer"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 )
 
 const (
 	// MaxRead is the most that ReadRoom allows.
 	MaxRead = 256 << 10
-	// largeFrame is the size from which a frame is read into its own buffer, which then goes to the worker uncopied.
-	largeFrame = 32 << 10
 	// bodyShare lets a handler that waits for its body have a whole TLS record of it, however little memory is left:
 	// the handler holds more, and frees it only by going on.
 	bodyShare = 20 << 10
@@ -23,10 +22,10 @@ type input struct {
 	env      *Env
 	kept     *buffer.Buffer // undecoded bytes, from keptAt on
 	keptAt   int
-	seen     int   // how many of them the decoder has found incomplete
-	skip     int   // bytes still to discard of a skipped frame
-	withheld int   // by a layer, such as half a TLS record
-	body     *body // the one still arriving
+	seen     int           // how many of them the decoder has found incomplete
+	skip     int           // bytes still to discard of a skipped frame
+	withheld int           // by a layer, such as half a TLS record
+	body     *handoff.Body // the one still arriving
 	grant    memory.Grant
 	charged  int
 
@@ -51,11 +50,11 @@ func (in *input) midFrame() bool {
 	return in.kept != nil || in.skip > 0 || in.skipsOn || in.withheld > 0
 }
 
-func (in *input) bodyStarves() bool { return in.body != nil && in.body.charged == 0 }
+func (in *input) bodyStarves() bool { return in.body != nil && in.body.Charged == 0 }
 
 // awaitsPeer reports whether only more input can move things on.
 func (in *input) awaitsPeer() bool {
-	return in.midFrame() && !in.undecoded || in.bodyStarves() && in.body.awaited && !in.raw
+	return in.midFrame() && !in.undecoded || in.bodyStarves() && in.body.Awaited && !in.raw
 }
 
 func (in *input) idle() bool {
@@ -81,7 +80,7 @@ func (in *input) keep(data []byte) {
 		grown := buffer.Get(in.capacityFor(len(old), len(data)))
 		grown.B = append(grown.B, old...)
 		// A pooled buffer counts as live, and the heap may grow to twice that. A crowd outgrows every size in turn.
-		if len(old) < largeFrame/8 || in.env.Account.Share() == memory.Unlimited {
+		if len(old) < handoff.LargeFrame/8 || in.env.Account.Share() == memory.Unlimited {
 			in.kept.Release()
 		}
 		in.kept, in.keptAt = grown, 0
@@ -93,7 +92,7 @@ func (in *input) keep(data []byte) {
 // capacityFor follows the bytes received, never a length that the peer declares.
 func (in *input) capacityFor(old, added int) int {
 	size := old + added
-	if cmp.Or(old, added) < largeFrame || in.undecoded || in.env.Account.Share() != memory.Unlimited {
+	if cmp.Or(old, added) < handoff.LargeFrame || in.undecoded || in.env.Account.Share() != memory.Unlimited {
 		return size + old/4
 	}
 	largest := in.env.MaxFrame + codec.MaxOverhead
@@ -127,7 +126,7 @@ func (in *input) consume(data []byte, used int) {
 // stop drops what has not been decoded. The reader of an unfinished body gets cause.
 func (in *input) stop(cause error) {
 	if in.body != nil {
-		in.body.end(cause)
+		in.body.End(cause)
 	}
 	in.body, in.undecoded, in.skip, in.skipsOn, in.withheld = nil, false, 0, false, 0
 	in.endGrant()
@@ -140,11 +139,11 @@ func (in *input) room(share int) (int, memory.Want) {
 	if share == memory.Unlimited {
 		return readSize(in.env, partial), memory.WantNothing
 	}
-	if in.bodyStarves() && in.body.awaited {
+	if in.bodyStarves() && in.body.Awaited {
 		share = max(share, bodyShare)
 	}
 	if in.grant.Overdraft && in.body != nil {
-		share = max(share, partial+largeFrame)
+		share = max(share, partial+handoff.LargeFrame)
 	}
 	// What fits the buffer is paid for, so a frame that trickles needs no grant.
 	switch room := max(share, in.grant.Size, in.kept.Cap()-in.keptAt) - partial; {

@@ -2,23 +2,20 @@ package session
 
 import (
 	"github.com/hsha-go/hsha/internal/buffer"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
 )
 
-const (
-	// placeOverhead is charged for each chunk beside its buffer: the job or other record that holds it.
-	placeOverhead = 256
-	// slowChunk is the size of the parts that a large reply is cut into when its peer is slow and memory is tight.
-	slowChunk = 64 << 10
-)
+// slowChunk is the size of the parts that a large reply is cut into when its peer is slow and memory is tight.
+const slowChunk = 64 << 10
 
 // A place is one position in a session's order of output: a job's, a deferred request's, or a run of pushes'.
 type place struct {
 	prev, next *place
 	// At most one of these says whose place it is. With none, it holds pushes or output collected from a job.
-	job      *Job
-	deferred *Deferred
+	job      *job
+	deferred *handoff.Deferred
 	record   *deferral // that it is a part of, unless it holds a stream's frames that have gone ahead
 
 	chunks   []*buffer.Buffer
@@ -47,7 +44,7 @@ type output struct {
 	env        *Env
 	head, tail *place
 	lastEarly  *place
-	backlog    *Backlog // counts the pushes
+	backlog    *handoff.Backlog // counts the pushes
 	bytes      int
 	// undelivered is what the budget has been told waits for the peer, and kernel what it is charged beside that.
 	undelivered, kernel int
@@ -64,7 +61,7 @@ func (o *output) empty() bool { return o.head == nil && !o.lent }
 // drained reports whether nothing is left to write. A hijacked request keeps its place for as long as it reads.
 func (o *output) drained() bool {
 	for p := o.head; p != nil; p = p.next {
-		hijackersJob := o.final && p.job != nil && p.job.Kind == Requests
+		hijackersJob := o.final && p.job != nil && p.job.Kind == handoff.Requests
 		if len(p.chunks) > 0 || !p.raw && !hijackersJob {
 			return false
 		}
@@ -122,7 +119,7 @@ func (o *output) add(p *place, chunks *buffer.Buffer) {
 		chunk := chunks
 		if chunks, chunk.Next = chunk.Next, nil; p.listed {
 			p.append(chunk)
-			o.charge(chunk.Cap() + placeOverhead)
+			o.charge(chunk.Cap() + handoff.ChunkOverhead)
 		} else {
 			chunk.Release()
 		}
@@ -130,7 +127,7 @@ func (o *output) add(p *place, chunks *buffer.Buffer) {
 }
 
 // push places a message after the replies of every job handed out so far.
-func (o *output) push(message *buffer.Buffer, backlog *Backlog) {
+func (o *output) push(message *buffer.Buffer, backlog *handoff.Backlog) {
 	last := o.tail
 	if last == nil || !last.pushes {
 		last = o.env.places.get()
@@ -139,7 +136,7 @@ func (o *output) push(message *buffer.Buffer, backlog *Backlog) {
 	}
 	last.append(message)
 	o.backlog, o.bytes = backlog, o.bytes+len(message.B) // the budget has it once for all receivers
-	o.charge(pushOverhead)
+	o.charge(handoff.PushOverhead)
 }
 
 // letPushesPass moves the pushes that wait right behind p ahead of it.
@@ -203,13 +200,13 @@ func (o *output) releaseChunk(p *place) {
 	p.chunks[0], p.chunks, p.sent = nil, p.chunks[1:], 0
 	if p.pushes {
 		o.bytes -= len(chunk.B)
-		o.charge(-pushOverhead)
+		o.charge(-handoff.PushOverhead)
 		o.backlog.Release(chunk, o.env.Account.Budget)
 		return
 	}
-	size := chunk.Cap() + placeOverhead
+	size := chunk.Cap() + handoff.ChunkOverhead
 	if o.charge(-size); p.streams {
-		p.deferred.update(func(s *stream) { s.unsent -= size })
+		p.deferred.Sent(size)
 	}
 	chunk.Release()
 }
@@ -232,7 +229,7 @@ func (o *output) removeIfSpent(p *place) {
 	}
 	switch job, record := p.job, p.record; {
 	case job != nil:
-		*job = Job{holes: job.holes}
+		job.reset()
 		o.env.jobs.put(job)
 	case record != nil:
 		*record = deferral{}
@@ -252,15 +249,15 @@ func (o *output) dropChunks(p *place) {
 		o.releaseChunk(p)
 	}
 	if p.deferred != nil && !p.finished {
-		p.deferred.drop()
+		p.deferred.Drop()
 	}
 }
 
 // discard takes p out of the order, and stops whoever would add to it.
 func (o *output) discard(p *place) {
 	o.dropChunks(p)
-	if o.unlink(p); p.job != nil && !p.finished && p.job.Kind == Requests {
-		p.job.progress.Or(recalled | cancelled)
+	if o.unlink(p); p.job != nil && !p.finished && p.job.Kind == handoff.Requests {
+		p.job.Cancel()
 	}
 	o.removeIfSpent(p)
 }
@@ -293,10 +290,10 @@ func (o *output) settle(blocked, stalled bool) {
 	head := o.head
 	if head != nil && head.streams && !head.leads {
 		head.leads = true
-		head.deferred.update(func(s *stream) { s.leading = true })
+		head.deferred.Lead()
 	}
 	if o.backlog != nil {
-		o.backlog.report(!blocked && head != nil && !head.finished, stalled)
+		o.backlog.Report(!blocked && head != nil && !head.finished, stalled)
 	}
 	if blocked && head != nil && !o.lent && o.env.Account.Share() != memory.Unlimited {
 		o.cutUp(head)

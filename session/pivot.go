@@ -6,6 +6,7 @@ import (
 
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/buffer"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/mono"
 )
 
@@ -26,7 +27,7 @@ const (
 func (s *Session) Suspend(discard bool) {
 	w := s.busy()
 	if job := w.schedule.splittable; job != nil {
-		w.schedule.cut(job.recall(), &w.queue)
+		w.schedule.cut(job.Recall(), &w.queue)
 	}
 	decoded, handlers := !w.queue.empty(), 0
 	for _, job := range w.schedule.running {
@@ -60,9 +61,9 @@ func (s *Session) Suspended(flushed bool) bool {
 func (s *Session) Switch(env *Env, take bool) (arrived *buffer.Buffer) {
 	w := s.work
 	if env != s.env {
-		s.hooked |= s.env.Hooks & CloseHook
-		if w.schedule.hooks = env.Hooks & OpenHook; w.ending.stopping() && !env.Duplex || env.HalfOpen && w.input.eof {
-			w.schedule.hooks |= env.Hooks & DrainHook
+		s.hooked |= s.env.Hooks & handoff.CloseHook
+		if w.schedule.hooks = env.Hooks & handoff.OpenHook; w.ending.stopping() && !env.Duplex || env.HalfOpen && w.input.eof {
+			w.schedule.hooks |= env.Hooks & handoff.DrainHook
 		}
 		if env.Duplex {
 			w.ending.stop = stop{}
@@ -83,39 +84,28 @@ func (s *Session) Switch(env *Env, take bool) (arrived *buffer.Buffer) {
 	return arrived
 }
 
-// Hijack adds all input behind the request to its body. It reports false if the reply is done or hijacked already.
-func (d *Deferred) Hijack(post func(Event)) bool {
-	if d.body.CompareAndSwap(nil, newBody()); d.Claimed() || !d.body.Load().prolong() {
-		return false
-	}
-	d.mu.Lock()
-	d.withStream().torn = true // an error reply would be in a protocol that the peer no longer speaks
-	d.mu.Unlock()
-	post(Event{Kind: hijacked, Reply: d})
-	return true
-}
-
-func (s *Session) hijack(d *Deferred, now mono.Time) {
-	if s.findRecord(d); d.record == retired {
+func (s *Session) hijack(d *handoff.Deferred, now mono.Time) {
+	record := s.recordOf(d)
+	if record == nil {
 		return // Done has overtaken the news
 	}
-	d.record.raw = true
+	record.raw = true
 	s.streamed(d, now)
-	in, out, body := &s.work.input, &s.work.output, d.body.Load()
+	in, out, body := &s.work.input, &s.work.output, d.Body()
 	if in.body == body {
 		in.body = nil // its rest is no obstacle
 	}
 	if s.Suspend(false); s.phase > Finishing {
 		if s.work.ending.cause == nil && in.eof && !in.cut && !out.sealed { // an earlier reply's close drops input
-			body.end(io.EOF)
+			body.End(io.EOF)
 		}
-		body.end(s.work.ending.cause)
+		body.End(s.work.ending.cause)
 		return
 	}
 	// A push would land in the hijacker's stream, or wait behind it for good.
 	out.sealed, out.final = true, true
-	out.discardAfter(&d.record.place, func(p *place) bool { return p.pushes })
-	out.putLast(&d.record.place)
+	out.discardAfter(&record.place, func(p *place) bool { return p.pushes })
+	out.putLast(&record.place)
 	in.body, in.raw, in.pivot, in.seen, s.withExtras().decoder = body, true, noPivot, 0, rawBody{}
 }
 

@@ -56,7 +56,7 @@ func (s *Session) Expects() bool {
 	}
 	body := w.input.body
 	return w.reading.frameDue != 0 ||
-		body != nil && body.charged > 0 && !body.awaited && !w.input.raw && len(w.schedule.running) > 0
+		body != nil && body.Charged > 0 && !body.Awaited && !w.input.raw && len(w.schedule.running) > 0
 }
 
 // hear takes in what the kernel knows of a silent peer. One that stalled in the listener's backlog, or during a pause,

@@ -8,6 +8,7 @@ import (
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/buffer"
 	"github.com/hsha-go/hsha/internal/fifo"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/mono"
 )
 
@@ -20,32 +21,21 @@ const (
 	smallData     = 112
 )
 
-// A Request locates one payload in its job.
-type Request struct {
-	start, end uint32
-	// Tag goes to the codec with the reply.
-	Tag       codec.Tag
-	exclusive bool
+func anyExclusive(requests []handoff.Request) bool {
+	return slices.ContainsFunc(requests, func(r handoff.Request) bool { return r.Exclusive })
 }
 
-func anyExclusive(requests []Request) bool {
-	return slices.ContainsFunc(requests, func(r Request) bool { return r.exclusive })
-}
-
-// A batch is consecutive requests that share one buffer. Jobs borrow runs of them.
+// A batch is a session's record of consecutive requests.
 type batch struct {
-	err      error // answers the one, empty request in the handler's place
-	requests []Request
-	data     []byte
-	buffer   *buffer.Buffer // holds data
-	body     *body
-	arrived  mono.Time
-	next     int // the first request that no job has
-	users    int // jobs and deferred replies
-	charged  int
+	handoff.Batch
+	err     error // answers the one, empty request in the handler's place
+	arrived mono.Time
+	next    int // the first request that no job has
+	users   int // jobs and deferred replies
+	charged int
 
 	// A lone, small request needs no other memory.
-	oneRequest [1]Request
+	oneRequest [1]handoff.Request
 	smallData  [smallData]byte
 }
 
@@ -66,10 +56,10 @@ func (q *requestQueue) empty() bool { return q.front == nil && q.waiting.Len() =
 
 func (q *requestQueue) count() (requests int) {
 	if q.front != nil {
-		requests = len(q.front.requests) - q.front.next
+		requests = len(q.front.Requests) - q.front.next
 	}
 	for i := range q.waiting.Len() {
-		requests += len(q.waiting.At(i).requests)
+		requests += len(q.waiting.At(i).Requests)
 	}
 	return requests
 }
@@ -82,38 +72,38 @@ func (q *requestQueue) charge(bytes int) {
 func (q *requestQueue) newBatch(room int) *batch {
 	if room == 1 {
 		b := q.env.smallBatches.get()
-		b.requests = b.oneRequest[:0]
+		b.Requests = b.oneRequest[:0]
 		return b
 	}
 	class := poolFor(room)
 	if b, ok := batchPools[class].Get().(*batch); ok {
 		return b
 	}
-	return &batch{requests: make([]Request, 0, 1<<class)}
+	return &batch{Batch: handoff.Batch{Requests: make([]handoff.Request, 0, 1<<class)}}
 }
 
 // add queues requests that lie in data. It copies that, unless it is given the buffer that holds it.
 // With a body, there is just one.
-func (q *requestQueue) add(requests []Request, data []byte, holder *buffer.Buffer, body *body, now mono.Time) {
+func (q *requestQueue) add(requests []handoff.Request, data []byte, holder *buffer.Buffer, body *handoff.Body, now mono.Time) {
 	if body == nil && holder == nil && q.joinLast(requests, data) {
 		return
 	}
 	b := q.newBatch(len(requests))
-	switch b.requests, b.body = append(b.requests, requests...), body; {
+	switch b.Requests, b.Body = append(b.Requests, requests...), body; {
 	case holder != nil:
-		b.buffer, b.data = holder, data
+		b.Buffer, b.Data = holder, data
 	case len(data) <= smallData:
-		b.data = append(b.smallData[:0], data...)
+		b.Data = append(b.smallData[:0], data...)
 	default:
-		b.buffer = buffer.Copy(data)
-		b.data = b.buffer.B
+		b.Buffer = buffer.Copy(data)
+		b.Data = b.Buffer.B
 	}
 	q.push(b, now)
 }
 
 func (q *requestQueue) addFailure(err error, tag codec.Tag, now mono.Time) {
 	b := q.newBatch(1)
-	b.requests, b.err = append(b.requests, Request{Tag: tag}), err
+	b.Requests, b.err = append(b.Requests, handoff.Request{Tag: tag}), err
 	q.push(b, now)
 }
 
@@ -125,40 +115,40 @@ func (q *requestQueue) push(b *batch, now mono.Time) {
 
 // joinLast adds requests to the last waiting batch, so that a backlog of small reads becomes one job.
 // With MaxQueueWait they stay apart, so that each one's wait is known.
-func (q *requestQueue) joinLast(requests []Request, data []byte) bool {
+func (q *requestQueue) joinLast(requests []handoff.Request, data []byte) bool {
 	if q.waiting.Len() == 0 || q.env.MaxQueueWait != mono.Never {
 		return false
 	}
 	last := q.waiting.At(q.waiting.Len() - 1)
-	count := len(last.requests) + len(requests)
-	if last.err != nil || last.body != nil || len(last.data)+len(data) >= largeFrame || count > maxBatch {
+	count := len(last.Requests) + len(requests)
+	if last.err != nil || last.Body != nil || len(last.Data)+len(data) >= handoff.LargeFrame || count > maxBatch {
 		return false
 	}
-	if last.buffer == nil {
-		last.buffer = buffer.Copy(last.data)
+	if last.Buffer == nil {
+		last.Buffer = buffer.Copy(last.Data)
 	}
-	if count > cap(last.requests) {
+	if count > cap(last.Requests) {
 		old := last
 		last = q.newBatch(count)
-		moved := append(last.requests, old.requests...)
+		moved := append(last.Requests, old.Requests...)
 		*last = *old
-		last.requests = moved
+		last.Requests = moved
 		q.waiting.Set(q.waiting.Len()-1, last)
 		q.recycle(old)
 	}
 	for _, request := range requests {
-		request.start += uint32(len(last.data))
-		request.end += uint32(len(last.data))
-		last.requests = append(last.requests, request)
+		request.Start += uint32(len(last.Data))
+		request.End += uint32(len(last.Data))
+		last.Requests = append(last.Requests, request)
 	}
-	last.buffer = buffer.Append(last.buffer, data)
-	last.data = last.buffer.B
+	last.Buffer = buffer.Append(last.Buffer, data)
+	last.Data = last.Buffer.B
 	q.recharge(last)
 	return true
 }
 
 func (q *requestQueue) recharge(b *batch) {
-	size := batchOverhead + b.buffer.Cap() + cap(b.requests)*requestSize
+	size := batchOverhead + b.Buffer.Cap() + cap(b.Requests)*requestSize
 	q.charge(size - b.charged)
 	b.charged = size
 }
@@ -178,7 +168,7 @@ func (q *requestQueue) take(count int) {
 	}
 	b := q.front
 	b.users++
-	if b.next += count; b.next == len(b.requests) {
+	if b.next += count; b.next == len(b.Requests) {
 		q.front = nil
 	}
 }
@@ -191,19 +181,19 @@ func (q *requestQueue) release(b *batch) {
 	if b.users--; b.users > 0 || b == q.front {
 		return
 	}
-	if b.body != nil {
-		q.charge(-b.body.abandon())
+	if b.Body != nil {
+		q.charge(-b.Body.Abandon())
 	}
 	q.charge(-b.charged)
-	b.buffer.Release()
+	b.Buffer.Release()
 	q.recycle(b)
 }
 
 func (q *requestQueue) recycle(b *batch) {
-	if *b = (batch{requests: b.requests[:0]}); cap(b.requests) == 1 {
+	if *b = (batch{Batch: handoff.Batch{Requests: b.Requests[:0]}}); cap(b.Requests) == 1 {
 		q.env.smallBatches.put(b)
 	} else {
-		batchPools[poolFor(cap(b.requests))].Put(b)
+		batchPools[poolFor(cap(b.Requests))].Put(b)
 	}
 }
 
@@ -211,7 +201,7 @@ func (q *requestQueue) recycle(b *batch) {
 func (q *requestQueue) drop() {
 	for !q.empty() {
 		b := q.peek()
-		q.take(len(b.requests) - b.next)
+		q.take(len(b.Requests) - b.next)
 		q.release(b)
 	}
 }

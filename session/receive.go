@@ -4,6 +4,7 @@ import (
 	"io"
 
 	"github.com/hsha-go/hsha/codec"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
 )
@@ -63,7 +64,7 @@ func (s *Session) room() (int, memory.Want) {
 
 // ReadBuffer returns where the next read should go: shared, or the rest of a large frame's own buffer.
 func (s *Session) ReadBuffer(shared []byte) []byte {
-	if w := s.work; w != nil && len(w.input.bytes()) >= largeFrame && s.takesInput() {
+	if w := s.work; w != nil && len(w.input.bytes()) >= handoff.LargeFrame && s.takesInput() {
 		kept := w.input.kept.B
 		if spare := kept[len(kept):cap(kept)]; len(spare) > 0 {
 			return spare[:min(len(spare), len(shared))]
@@ -124,7 +125,7 @@ func (s *Session) ReceiveEOF(cut bool, now mono.Time) {
 		s.Abort(codec.ErrTruncated)
 	case s.phase <= Open:
 		if s.Close(nil, now); s.env.HalfOpen {
-			w.schedule.hooks |= DrainHook
+			w.schedule.hooks |= handoff.DrainHook
 		}
 	case s.phase == Finishing && !w.input.undecoded:
 		s.decode(w.input.bytes(), now)
@@ -178,7 +179,7 @@ func (s *Session) withExtras() *extras {
 func (s *Session) resumeDecoding(now mono.Time) {
 	w := s.work
 	if w.input.pivot == mayPivot && w.queue.empty() && len(w.schedule.running) == 0 &&
-		w.schedule.hooks&OpenHook == 0 {
+		w.schedule.hooks&handoff.OpenHook == 0 {
 		if w.input.pivot = noPivot; w.input.last {
 			s.EndInput(nil)
 		}
@@ -212,10 +213,10 @@ func (s *Session) reviewInput(frameEnded bool, now mono.Time) {
 	s.awaitPeer(now)
 	switch {
 	case s.phase != Finishing || in.undecoded:
-	case in.body != nil && in.body.dropped:
+	case in.body != nil && in.body.Abandoned():
 		s.EndInput(nil)
 	case in.eof && in.raw && !in.cut:
-		in.body.end(io.EOF)
+		in.body.End(io.EOF)
 		s.EndInput(nil)
 	case in.eof && (in.kept != nil || in.body != nil):
 		if in.body == nil {

@@ -6,6 +6,7 @@ import (
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/buffer"
 	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/mono"
 )
 
@@ -23,7 +24,7 @@ type scan struct {
 	from int // where the gathered requests begin
 	at   int // where the next frame begins
 	// gathered is the requests that are not in a batch yet, with offsets counted from `from`.
-	gathered []Request
+	gathered []handoff.Request
 	// unfinished is how many of the bytes used belong to a skipped frame that goes on.
 	unfinished int
 	aside      bool // a request was found inside a frame that goes on
@@ -95,24 +96,24 @@ func (sc *scan) gather(frame *codec.Frame) int {
 		sc.from = sc.at
 	}
 	offset := sc.at - sc.from
-	sc.gathered = append(sc.gathered, Request{
-		start: uint32(offset + frame.Start), end: uint32(offset + frame.End),
-		Tag: frame.Tag, exclusive: frame.Flags&(codec.Exclusive|codec.Pivot) != 0,
+	sc.gathered = append(sc.gathered, handoff.Request{
+		Start: uint32(offset + frame.Start), End: uint32(offset + frame.End),
+		Tag: frame.Tag, Exclusive: frame.Flags&(codec.Exclusive|codec.Pivot) != 0,
 	})
 	sc.at += frame.Size
 	return len(sc.gathered)
 }
 
 // flush queues the gathered requests.
-func (sc *scan) flush(body *body) {
+func (sc *scan) flush(body *handoff.Body) {
 	requests := sc.gathered
 	if len(requests) == 0 {
 		return
 	}
 	sc.gathered = requests[:0]
-	data := sc.data[sc.from:][:requests[len(requests)-1].end]
+	data := sc.data[sc.from:][:requests[len(requests)-1].End]
 	var holder *buffer.Buffer
-	if len(data) >= largeFrame && sc.in.kept != nil {
+	if len(data) >= handoff.LargeFrame && sc.in.kept != nil {
 		holder = sc.in.take()
 	}
 	sc.queue.add(requests, data, holder, body, sc.now)
@@ -128,7 +129,7 @@ func (sc *scan) special(frame codec.Frame, err error) {
 	sc.flush(nil)
 	if err == nil && frame.Flags == codec.Aside && in.body == nil {
 		payload := sc.view.Data[:frame.End:len(sc.view.Data)][frame.Start:]
-		sc.queue.add([]Request{{end: uint32(len(payload)), Tag: frame.Tag}}, payload, nil, nil, sc.now)
+		sc.queue.add([]handoff.Request{{End: uint32(len(payload)), Tag: frame.Tag}}, payload, nil, nil, sc.now)
 		sc.aside = true
 		return
 	}
@@ -145,12 +146,12 @@ func (sc *scan) special(frame codec.Frame, err error) {
 		sc.skip(frame)
 		frame.Flags &^= codec.More
 	case in.body != nil:
-		sc.queue.charge(in.body.add(sc.view.Data[frame.Start:frame.End]))
+		sc.queue.charge(in.body.Add(sc.view.Data[frame.Start:frame.End]))
 		sc.at += frame.Size
 	default:
 		sc.gather(&frame)
 		if frame.Flags&codec.More != 0 {
-			in.body = newBody()
+			in.body = handoff.NewBody()
 		}
 		if frame.Flags&codec.Pivot != 0 {
 			in.pivot = pivotAhead
@@ -161,7 +162,7 @@ func (sc *scan) special(frame codec.Frame, err error) {
 		return
 	}
 	if in.body != nil {
-		in.body.complete()
+		in.body.Complete()
 	}
 	if in.body = nil; in.pivot == pivotAhead {
 		in.pivot, in.undecoded = mayPivot, true

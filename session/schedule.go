@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
 )
@@ -30,12 +31,33 @@ func (h *history) judgeSpeed(elapsed time.Duration, requests, parallel int) {
 	h.slow = elapsed >= threshold*time.Duration(requests)
 }
 
+// A job is a session's record of one that it has handed out.
+type job struct {
+	handoff.Job
+	place     place
+	batch     *batch
+	first     int // index in the batch
+	covered   int // requests that the job may still run, and has run
+	deferred  int // of those, the ones that the session knows to be deferred
+	exclusive bool
+}
+
+// lend gives the job count requests of a batch, from first on.
+func (j *job) lend(b *batch, first, count int) {
+	j.batch, j.Batch, j.first, j.covered, j.Requests = b, &b.Batch, first, count, b.Requests[first:][:count]
+}
+
+func (j *job) reset() {
+	j.Reset()
+	j.place, j.batch, j.first, j.covered, j.deferred, j.exclusive = place{}, nil, 0, 0, 0, false
+}
+
 // A schedule knows which of a session's jobs are out, and whether another may join them.
 type schedule struct {
-	running []*Job
+	running []*job
 	// splittable is the running job of several requests, if any. It is always the latest started.
-	splittable *Job
-	hooks      Kind // still to run
+	splittable *job
+	hooks      handoff.Kind // still to run
 	delay      delay
 	// heldUntil is when requests were last held back by a delay or by unsent output, which is no wait for a worker.
 	heldUntil mono.Time
@@ -47,9 +69,9 @@ type delay struct {
 	untimed int
 }
 
-func (d *delay) apply(event *Event, now mono.Time) {
+func (d *delay) apply(event *handoff.Event, now mono.Time) {
 	switch {
-	case event.Kind == DelayEnded:
+	case event.Kind == handoff.DelayEnded:
 		d.untimed--
 	case event.Interval == mono.Never:
 		d.untimed++
@@ -65,16 +87,20 @@ func (s *schedule) hasRoom(limit int) bool {
 	return len(s.running) == 0 || len(s.running) < limit && s.splittable == nil && !s.running[0].exclusive
 }
 
-func (s *schedule) nextHook() Kind { return s.hooks & -s.hooks }
+func (s *schedule) nextHook() handoff.Kind { return s.hooks & -s.hooks }
 
-func (s *schedule) add(job *Job) {
+func (s *schedule) add(job *job) {
 	s.running = append(s.running, job)
 	if s.hooks &^= job.Kind; len(job.Requests) > 1 {
 		s.splittable = job
 	}
 }
 
-func (s *schedule) remove(job *Job) {
+func (s *schedule) find(shared *handoff.Job) *job {
+	return s.running[slices.IndexFunc(s.running, func(j *job) bool { return &j.Job == shared })]
+}
+
+func (s *schedule) remove(job *job) {
 	at := slices.Index(s.running, job)
 	s.running = slices.Delete(s.running, at, at+1)
 }
@@ -86,13 +112,13 @@ func (s *schedule) cut(kept int, queue *requestQueue) {
 	if kept < job.covered && job.place.listed {
 		job.covered = kept
 		queue.giveBack(job.batch, job.first+kept)
-		job.exclusive = job.exclusive && anyExclusive(job.batch.requests[job.first:][:kept])
+		job.exclusive = job.exclusive && anyExclusive(job.batch.Requests[job.first:][:kept])
 	}
 }
 
 func (s *schedule) unfinished() (requests, hooks int) {
 	for _, job := range s.running {
-		if requests += job.covered - job.deferred; job.Kind >= OpenHook {
+		if requests += job.covered - job.deferred; job.Kind >= handoff.OpenHook {
 			hooks++
 		}
 	}

@@ -3,8 +3,7 @@
 //
 // It does no I/O and reads no clock. Its reactor tells it what happened ([Session.Receive], [Session.Apply],
 // [Session.Wrote], [Session.Tick]) and then asks what to do ([Session.NextJob], [Session.Output], [Session.Settle]).
-// A Session and its [Env] belong to that one goroutine. [Job], [Deferred] and [Backlog] are shared with the workers,
-// and say which side may call what.
+// A Session and its [Env] belong to that one goroutine. Package handoff has all that it shares with the workers.
 //
 // A Session only connects its parts, each of which owns its state:
 //
@@ -20,6 +19,7 @@ import (
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/internal/guard"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
 )
@@ -44,7 +44,7 @@ type Config struct {
 	MaxQueueWait, RequestTimeout           time.Duration
 	IdleTimeout, ReadTimeout, WriteTimeout time.Duration
 	// Hooks is the set of OpenHook, DrainHook and CloseHook jobs that each session gets.
-	Hooks Kind
+	Hooks handoff.Kind
 }
 
 // An Env is a Config on one reactor.
@@ -61,7 +61,7 @@ type Env struct {
 
 	scan         scan
 	works        freeList[work]
-	jobs         freeList[Job]
+	jobs         freeList[job]
 	deferrals    freeList[deferral]
 	places       freeList[place]
 	smallBatches freeList[batch]
@@ -85,8 +85,8 @@ type Session struct {
 	active  mono.Time // when bytes last moved or a job last finished
 	history history
 	phase   Phase
-	hooked  Kind // the close hook, if an earlier protocol had one
-	heard   bool // the peer has sent something
+	hooked  handoff.Kind // the close hook, if an earlier protocol had one
+	heard   bool         // the peer has sent something
 }
 
 // extras is what only some sessions need, for as long as they last.
@@ -120,12 +120,12 @@ func (s *Session) Open(now mono.Time) {
 		s.work.reading.frameDue = 0
 		s.work.input.endGrant()
 		if s.work.ending.stopping() {
-			s.work.schedule.hooks |= s.env.Hooks & DrainHook
+			s.work.schedule.hooks |= s.env.Hooks & handoff.DrainHook
 		}
 	}
-	if s.env.Hooks&OpenHook != 0 {
+	if s.env.Hooks&handoff.OpenHook != 0 {
 		w := s.busy()
-		w.schedule.hooks |= OpenHook
+		w.schedule.hooks |= handoff.OpenHook
 		w.input.pivot, w.input.undecoded = mayPivot, true // the hook may change the protocol
 	} else if s.work != nil {
 		s.reviewInput(false, now) // half a record may have come with the end of the handshake

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hsha-go/hsha/internal/buffer"
 	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
 )
@@ -20,19 +21,19 @@ import (
 type simApp struct {
 	running            []*simJob
 	replies            []*simReply // not yet done, or forgotten
-	backlog            Backlog
+	backlog            handoff.Backlog
 	halted, pushedTo   bool
 	halfClosed, joined bool
 	delaying           int // untimed delays to be ended
 }
 
-func (c *simConn) interrupt(event Event) {
+func (c *simConn) interrupt(event handoff.Event) {
 	c.post(event)
 	c.halted = true
 }
 
 func (c *simConn) push() {
-	if !c.opened || c.backlog.Flow() == Ended || c.backlog.Bytes() >= c.env.MaxPending && !c.env.Duplex {
+	if !c.opened || c.backlog.Flow() == handoff.Ended || c.backlog.Bytes() >= c.env.MaxPending && !c.env.Duplex {
 		return
 	}
 	c.w.seen["push"]++
@@ -43,10 +44,10 @@ func (c *simConn) push() {
 	message := buffer.Copy(record(pushed, len(c.pushedAfter), size))
 	message.Holders.Store(1)
 	c.w.budget.AddReplies(message.Cap())
-	defer Unshare(message, c.w.budget)
+	defer handoff.Unshare(message, c.w.budget)
 	c.backlog.Add(message)
 	c.pushedAfter, c.sideOutput = append(c.pushedAfter, c.lastStarted), true
-	c.post(Event{Kind: Pushed, Data: message, Backlog: &c.backlog})
+	c.post(handoff.Event{Kind: handoff.Pushed, Data: message, Backlog: &c.backlog})
 	c.pushedTo = true
 }
 
@@ -56,8 +57,8 @@ func (c *simConn) closeWrite() bool {
 	}
 	c.w.seen["half-close"]++
 	c.halfClosed = true
-	c.backlog.Change(Ended)
-	c.post(Event{Kind: OutputEnded})
+	c.backlog.Change(handoff.Ended)
+	c.post(handoff.Event{Kind: handoff.OutputEnded})
 	return true
 }
 
@@ -71,7 +72,7 @@ func (c *simConn) join() bool {
 }
 
 func (c *simConn) delay(d time.Duration) {
-	if c.interrupt(Event{Kind: DelayAsked, Interval: d}); d == mono.Never {
+	if c.interrupt(handoff.Event{Kind: handoff.DelayAsked, Interval: d}); d == mono.Never {
 		c.delaying++
 	}
 }
@@ -81,7 +82,7 @@ func (c *simConn) endDelay() bool {
 		return false
 	}
 	c.delaying--
-	c.post(Event{Kind: DelayEnded})
+	c.post(handoff.Event{Kind: handoff.DelayEnded})
 	return true
 }
 
@@ -140,7 +141,7 @@ func (c *call) abandon() {
 
 // A simReply is a deferred reply, produced as package workers' Reply would: body first, then stream, then Done.
 type simReply struct {
-	Deferred
+	handoff.Deferred
 	conn     *simConn
 	request  *scripted
 	number   int
@@ -178,10 +179,10 @@ func (d *simReply) step() bool {
 	case d.HasBody() && !d.bodyOver && (!r.halfCloses || d.conn.halfClosed):
 		d.readBody()
 	case d.err == nil && r.streamed < r.chunks:
-		d.write(Part{Data: record(chunk, d.number, r.chunkSize), Framed: true}, func() { r.streamed++ })
+		d.write(handoff.Part{Data: record(chunk, d.number, r.chunkSize), Framed: true}, func() { r.streamed++ })
 	case d.err == nil && r.unframed && len(d.unsent) > 1 && w.oneIn(2):
 		n := 1 + w.IntN(len(d.unsent)-1)
-		d.write(Part{Data: d.unsent[:n]}, func() { d.unsent = d.unsent[n:] })
+		d.write(handoff.Part{Data: d.unsent[:n]}, func() { d.unsent = d.unsent[n:] })
 	default:
 		d.finish()
 	}
@@ -204,11 +205,16 @@ func (d *simReply) renew(timeout time.Duration) {
 	}
 }
 
+func (d *simReply) start(writing bool, f func()) {
+	mu, cond := d.Waits(writing)
+	d.call = startCall(mu, cond, f)
+}
+
 func (d *simReply) readBody() {
 	c, want := d.conn, d.request.body
 	into := make([]byte, pick(c.w, 2, 4096, 4096, 4096))
 	d.prepareToWait()
-	d.call = startCall(&d.body.Load().mu, &d.body.Load().changed, func() {
+	d.start(false, func() {
 		n, err := d.Read(into, c.post)
 		must(bytes.HasPrefix(want[d.read:], into[:n]), "body %d is corrupt", d.number)
 		if d.read, d.bodyOver = d.read+n, err != nil; n > 0 {
@@ -227,11 +233,11 @@ func (d *simReply) readBody() {
 	})
 }
 
-func (d *simReply) write(part Part, then func()) {
+func (d *simReply) write(part handoff.Part, then func()) {
 	c := d.conn
 	part.FromHandler, d.writing = d.handler != nil, true
 	d.prepareToWait()
-	d.call = startCall(&d.mu, &d.withStream().changed, func() {
+	d.start(true, func() {
 		_, d.err = d.Write(part, min(512<<10, max(c.env.MaxPending/2+1, 300)), c.w.budget, c.post, func() {
 			c.w.seen["stream waits"]++
 			d.renew(mono.Never)
@@ -253,10 +259,10 @@ func (d *simReply) finish() {
 	if d.claimed = true; !first {
 		return
 	}
-	event := Event{Kind: ReplyDone, Reply: &d.Deferred}
+	event := handoff.Event{Kind: handoff.ReplyDone, Reply: &d.Deferred}
 	switch fails := d.err != nil && r.change != hijacks || r.fate == failed || r.fate == failedAndClose; {
 	case fails && answerable:
-		event.Kind, event.Err = ReplyFailed, errSim
+		event.Kind, event.Err = handoff.ReplyFailed, errSim
 	case fails:
 		event.Err, r.closed, r.silent = errSim, true, true
 		c.torn = c.torn || r.unframed

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
 )
@@ -20,7 +21,7 @@ type facts struct {
 	lastMoved  mono.Time // when bytes last did
 
 	opened, stopped      bool
-	owedHooks            Kind // the close hook of the protocol before a switch
+	owedHooks            handoff.Kind // the close hook of the protocol before a switch
 	sawEOF, sawCut       bool
 	wasHijacked          bool // which ends the pushes
 	farewells            int
@@ -34,7 +35,7 @@ type facts struct {
 	delayedUntil         mono.Time
 	delays               int
 
-	hooks       []Kind
+	hooks       []handoff.Kind
 	lastStarted int
 	quitted     bool
 	pushedAfter []int // for each push, the last request started before it
@@ -81,15 +82,15 @@ func (c *simConn) noteStop() {
 
 func (c *simConn) noteSwitch() {
 	c.w.seen["switch"]++
-	must(slices.Equal(c.hooks, c.hooksOf(OpenHook)), "switched after hooks %v", c.hooks)
+	must(slices.Equal(c.hooks, c.hooksOf(handoff.OpenHook)), "switched after hooks %v", c.hooks)
 	must(len(c.running) == 0, "switched under a handler")
-	c.owedHooks |= c.env.Hooks & CloseHook
+	c.owedHooks |= c.env.Hooks & handoff.CloseHook
 	c.hooks, c.aborted = nil, c.aborted || c.w.second.HalfOpen && c.sawCut
 }
 
 // hooksOf lists those of a set of hooks that the protocol has, in their order.
-func (c *simConn) hooksOf(set Kind) (hooks []Kind) {
-	for hook := OpenHook; hook <= CloseHook; hook <<= 1 {
+func (c *simConn) hooksOf(set handoff.Kind) (hooks []handoff.Kind) {
+	for hook := handoff.OpenHook; hook <= handoff.CloseHook; hook <<= 1 {
 		if (c.env.Hooks|c.owedHooks)&set&hook != 0 {
 			hooks = append(hooks, hook)
 		}
@@ -97,30 +98,30 @@ func (c *simConn) hooksOf(set Kind) (hooks []Kind) {
 	return hooks
 }
 
-func (c *simConn) noteEvent(event *Event) {
+func (c *simConn) noteEvent(event *handoff.Event) {
 	switch event.Kind {
-	case CloseAsked:
+	case handoff.CloseAsked:
 		c.closeAsked = true
-	case AbortAsked:
+	case handoff.AbortAsked:
 		c.aborted = c.aborted || c.Phase() != Closed
-	case HeartbeatSet:
+	case handoff.HeartbeatSet:
 		c.heartbeat = event.Interval
-	case Pushed:
+	case handoff.Pushed:
 		if c.Phase() < Lingering {
 			c.pushesOwed++
 		}
-	case hijacked:
+	case handoff.Hijacked:
 		c.wasHijacked = true
-	case ReplyDone:
-		_, torn := event.Reply.streamState()
+	case handoff.ReplyDone:
+		torn := event.Reply.Shape().Torn()
 		c.aborted = c.aborted || c.env.Unordered && errors.Is(event.Err, errSim) && torn
 		// Past the budget, a connection that is far behind pays. The event may bring output of its own.
-		share, brings := c.env.Account.Share(), event.Reply.record == nil || event.Reply.stream != nil
+		share, brings := c.env.Account.Share(), event.Reply.Record == unadopted || event.Reply.Shape().Streams
 		c.overshot = share == 0 && c.Load().OutputBytes > c.env.MaxPending || brings && share <= memory.LeastShare
-	case DelayAsked, DelayEnded:
+	case handoff.DelayAsked, handoff.DelayEnded:
 		switch {
 		case c.stopped:
-		case event.Kind == DelayEnded:
+		case event.Kind == handoff.DelayEnded:
 			c.delays--
 		case event.Interval == mono.Never:
 			c.delays++
@@ -132,13 +133,13 @@ func (c *simConn) noteEvent(event *Event) {
 	}
 }
 
-func (c *simConn) checkHandOut(job *Job) {
+func (c *simConn) checkHandOut(job *handoff.Job) {
 	w := c.work
 	switch c.firstJob = cmp.Or(c.firstJob, c.w.now); {
 	case job.Repeat:
 		c.w.seen["late failure"]++
 		for _, other := range c.running {
-			parked := other.reply != nil && other.reply.writing || c.wasHijacked && other.Kind == Requests
+			parked := other.reply != nil && other.reply.writing || c.wasHijacked && other.Kind == handoff.Requests
 			must(c.env.Parallel > 1 || parked || job.Verdict != nil, "OnError runs beside a handler")
 		}
 	case len(job.Requests) > 0:
@@ -149,7 +150,7 @@ func (c *simConn) checkHandOut(job *Job) {
 }
 
 func (c *simConn) checkStart(job *simJob) {
-	must(!slices.Contains(c.hooks, CloseHook), "a job ran after the close hook")
+	must(!slices.Contains(c.hooks, handoff.CloseHook), "a job ran after the close hook")
 	if job.Repeat {
 		must(c.requests[job.number].defers, "request %d failed late without being deferred", job.number)
 		return
@@ -169,7 +170,7 @@ func (c *simConn) checkStart(job *simJob) {
 		c.hooks = append(c.hooks, job.Kind)
 		return
 	}
-	must(slices.Equal(c.hooks, c.hooksOf(OpenHook)), "a request ran after hooks %v", c.hooks)
+	must(slices.Equal(c.hooks, c.hooksOf(handoff.OpenHook)), "a request ran after hooks %v", c.hooks)
 	if job.number == 0 {
 		return
 	}
@@ -226,11 +227,11 @@ func (w *world) checkAccounts() {
 		}
 		held += c.work.input.kept.Cap() + c.work.input.withheld
 		for i := range c.work.queue.waiting.Len() {
-			held += c.work.queue.waiting.At(i).buffer.Cap()
+			held += c.work.queue.waiting.At(i).Buffer.Cap()
 		}
 		for _, d := range c.work.deferrals.open {
-			for i, body := 0, d.deferred.body.Load(); body != nil && i < body.parts.Len(); i++ {
-				held += body.parts.At(i).Cap()
+			if body := d.deferred.Body(); body != nil {
+				held += body.Held()
 			}
 		}
 		for p := c.work.output.head; p != nil; p = p.next {
@@ -247,7 +248,7 @@ func (w *world) checkAccounts() {
 func (r *simReactor) checkBatches() {
 	for _, c := range r.conns {
 		if c.Splittable() && r.mailbox.Len() == 0 {
-			begun := slices.ContainsFunc(c.running, func(j *simJob) bool { return j.Job == c.work.schedule.splittable })
+			begun := slices.ContainsFunc(c.running, func(j *simJob) bool { return j.Job == &c.work.schedule.splittable.Job })
 			must(!begun || c.isSplitting || c.isTouched, "nobody watches a batch that has begun")
 		}
 	}
@@ -381,14 +382,14 @@ func (c *simConn) checkHooks() {
 		must(len(c.hooks) == 0, "ran hooks %v", c.hooks)
 		return
 	}
-	drained := slices.Contains(c.hooks, DrainHook)
+	drained := slices.Contains(c.hooks, handoff.DrainHook)
 	if !drained {
-		must(slices.Equal(c.hooks, c.hooksOf(OpenHook|CloseHook)), "ran hooks %v", c.hooks)
+		must(slices.Equal(c.hooks, c.hooksOf(handoff.OpenHook|handoff.CloseHook)), "ran hooks %v", c.hooks)
 	} else {
 		must(slices.Equal(c.hooks, c.hooksOf(c.env.Hooks|c.owedHooks)), "ran hooks %v", c.hooks)
 		must(c.stopped && !c.env.HalfOpen || c.env.HalfOpen && c.sawEOF && !c.sawCut, "drained for no reason")
 	}
 	due := c.drainDue && !c.env.Duplex || c.env.HalfOpen && c.sawEOF && !c.closeAsked && !c.timedOut && !c.deaf
 	closedItself := slices.ContainsFunc(c.requests, func(r scripted) bool { return r.ran && (r.quits || r.closed) })
-	must(drained || !due || c.env.Hooks&DrainHook == 0 || c.aborted || closedItself, "the drain hook never ran")
+	must(drained || !due || c.env.Hooks&handoff.DrainHook == 0 || c.aborted || closedItself, "the drain hook never ran")
 }

@@ -86,7 +86,7 @@ func (c *simConn) checkTick(before Phase) {
 			must(c.sawEOF || c.deaf || before == Closed || c.env.OneWay && before > Open,
 				"reply %d was given up though its peer is there", d.number)
 			d.claimed = true
-			c.aborted = c.aborted || before != Closed && (d.dropped || d.stream != nil && d.stream.torn)
+			c.aborted = c.aborted || before != Closed && (d.Shape().Dropped || d.Shape().Unframed)
 		}
 	}
 	switch {

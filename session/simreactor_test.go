@@ -9,6 +9,7 @@ import (
 
 	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/internal/fifo"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
 )
@@ -34,7 +35,7 @@ type simReactor struct {
 
 type simEvent struct {
 	conn *simConn
-	Event
+	handoff.Event
 	do func() // in place of the event
 }
 
@@ -136,8 +137,8 @@ func (r *simReactor) deliver(m simEvent) {
 	c := m.conn
 	r.w.progress()
 	if c.forgotten {
-		must(m.Kind != JobDone && m.Kind != ReplyDone && m.Kind != ReplyFailed, "forgotten before event %d", m.Kind)
-		if m.Kind == Pushed {
+		must(m.Kind != handoff.JobDone && m.Kind != handoff.ReplyDone && m.Kind != handoff.ReplyFailed, "forgotten before event %d", m.Kind)
+		if m.Kind == handoff.Pushed {
 			m.Backlog.Release(m.Data, r.w.budget)
 		}
 		return
@@ -147,7 +148,7 @@ func (r *simReactor) deliver(m simEvent) {
 		return
 	}
 	c.noteEvent(&m.Event)
-	if c.Apply(&m.Event, r.w.now); m.Kind == JobDone && !c.env.Inline && c.Waiting() {
+	if c.Apply(&m.Event, r.w.now); m.Kind == handoff.JobDone && !c.env.Inline && c.Waiting() {
 		c.touch()
 	}
 	c.aborted, c.overshot = c.aborted || c.overshot && c.Phase() == Closed, false
@@ -280,7 +281,7 @@ func (c *simConn) changeWhenDue() {
 
 func (c *simConn) awaitHandshake() { c.Withhold(max(c.socket.fed-c.layer.passed, 1), c.w.now) }
 
-func (c *simConn) post(event Event) { c.reactor.mailbox.Push(simEvent{conn: c, Event: event}) }
+func (c *simConn) post(event handoff.Event) { c.reactor.mailbox.Push(simEvent{conn: c, Event: event}) }
 
 func (c *simConn) touch() {
 	if !c.isTouched {
@@ -391,14 +392,14 @@ func (c *simConn) failed(err error) {
 	}
 	c.w.seen["deaf"]++
 	c.touch()
-	c.backlog.Change(Ended)
+	c.backlog.Change(handoff.Ended)
 	c.deaf, c.aborted = true, c.aborted || c.Phase() == Lingering
 	c.LosePeer(err)
 }
 
 func (c *simConn) abort(cause error) {
 	c.touch()
-	c.backlog.Change(Ended)
+	c.backlog.Change(handoff.Ended)
 	c.aborted = c.aborted || c.Phase() != Closed
 	c.Abort(cause)
 }
@@ -451,7 +452,7 @@ func (c *simConn) settle() {
 		status = c.status()
 	}
 	if !c.TakesPushes() {
-		c.backlog.Change(Ended)
+		c.backlog.Change(handoff.Ended)
 	}
 	if status.Runnable {
 		c.touch()

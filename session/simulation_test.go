@@ -15,6 +15,7 @@ import (
 
 	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/internal/guard"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
 )
@@ -193,12 +194,12 @@ func (w *world) randomConfigs() {
 	w.config, w.second = first, first
 	for _, c := range [...]*Config{&w.config, &w.second} {
 		c.MaxPending, c.Parallel = pick(w, 1, 600, 8<<10, 1<<20), pick(w, 1, 1, 3)
-		if c.Hooks = pick(w, 0, OpenHook|DrainHook|CloseHook); outbound {
-			c.Parallel, c.Hooks = 1, CloseHook
+		if c.Hooks = pick(w, 0, handoff.OpenHook|handoff.DrainHook|handoff.CloseHook); outbound {
+			c.Parallel, c.Hooks = 1, handoff.CloseHook
 		}
 	}
 	if w.second.Codec = (simCodec{dialectBit}); outbound && w.oneIn(2) {
-		w.second.HalfOpen, w.second.Hooks = true, DrainHook|CloseHook
+		w.second.HalfOpen, w.second.Hooks = true, handoff.DrainHook|handoff.CloseHook
 	}
 }
 
@@ -308,12 +309,12 @@ func (c *simConn) accident() {
 func (c *simConn) interfere() {
 	switch w := c.w; w.IntN(6) {
 	case 0:
-		c.interrupt(Event{Kind: CloseAsked})
+		c.interrupt(handoff.Event{Kind: handoff.CloseAsked})
 	case 1:
-		c.backlog.Change(Ended)
-		c.interrupt(Event{Kind: AbortAsked, Err: fault.ErrAborted})
+		c.backlog.Change(handoff.Ended)
+		c.interrupt(handoff.Event{Kind: handoff.AbortAsked, Err: fault.ErrAborted})
 	case 2, 3:
-		c.post(Event{Kind: HeartbeatSet, Interval: pick(w, 0, 50*time.Millisecond)})
+		c.post(handoff.Event{Kind: handoff.HeartbeatSet, Interval: pick(w, 0, 50*time.Millisecond)})
 	default:
 		c.delay(pick(w, time.Millisecond, 50*time.Millisecond, mono.Never))
 	}

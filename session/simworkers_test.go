@@ -5,6 +5,7 @@ import (
 
 	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/internal/fifo"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
 )
@@ -20,7 +21,7 @@ type simLine struct {
 
 func (l *simLine) expected(job *simJob) int {
 	switch {
-	case job.Kind != Requests:
+	case job.Kind != handoff.Requests:
 		return 0
 	case job.Expected.Measured():
 		return job.Expected.Size()
@@ -33,7 +34,7 @@ func (l *simLine) expected(job *simJob) int {
 }
 
 func (l *simLine) mayRun(job *simJob) bool {
-	return job.Kind != Requests || l.w.budget.MayRun(l.expected(job), job.Expected.Measured())
+	return job.Kind != handoff.Requests || l.w.budget.MayRun(l.expected(job), job.Expected.Measured())
 }
 
 // take returns the job that may start now, or nil.
@@ -50,7 +51,7 @@ func (l *simLine) take() *simJob {
 		}
 		l.w.seen["held job"]++
 		if l.held.Push(job); l.held.Len() == 1 {
-			job.conn.post(Event{Kind: Nudge})
+			job.conn.post(handoff.Event{Kind: handoff.Nudge})
 		}
 	}
 	return nil
@@ -117,7 +118,7 @@ func (p *simPool) step() bool {
 }
 
 type simJob struct {
-	*Job
+	*handoff.Job
 	conn    *simConn
 	line    *simLine
 	placed  bool
@@ -141,7 +142,7 @@ func (j *simJob) begin(line *simLine) {
 	j.line = line
 	run, announce := j.Begin(c.w.now)
 	if run && announce {
-		c.post(Event{Kind: Nudge})
+		c.post(handoff.Event{Kind: handoff.Nudge})
 	}
 	if !run || j.Verdict != nil {
 		j.end()
@@ -168,17 +169,17 @@ func (j *simJob) step() bool {
 func (j *simJob) callHandler() {
 	c := j.conn
 	c.w.progress()
-	if j.alone = j.Kind != Requests; len(j.Requests) > 0 {
+	if j.alone = j.Kind != handoff.Requests; len(j.Requests) > 0 {
 		j.number = int(j.Requests[j.Finished].Tag)
 	}
 	r := &c.requests[j.number]
 	j.alone = j.alone || r.kind == exclusive
 	c.checkStart(j)
-	if j.Kind == OpenHook && c.switchesAtOpen {
+	if j.Kind == handoff.OpenHook && c.switchesAtOpen {
 		c.switchesAtOpen = false
 		c.change(switches)
 	}
-	if j.Kind != Requests {
+	if j.Kind != handoff.Requests {
 		return
 	}
 	if r.change == switches || r.change == startsTLS {
@@ -203,7 +204,7 @@ func (j *simJob) returnFromHandler() {
 		return
 	}
 	r := &c.requests[j.number]
-	if j.Kind == Requests {
+	if j.Kind == handoff.Requests {
 		payload := j.Payload(j.Requests[j.Finished])
 		_, number, _ := parseHeader(payload)
 		must(number == j.number && intact(payload), "request %d is corrupt", j.number)
@@ -240,6 +241,6 @@ func (j *simJob) end() {
 	j.running, c.halted, c.pushedTo = false, false, false
 	j.End(c.w.now)
 	j.line.replySize.Add(j.Length / max(j.Finished, 1))
-	c.post(Event{Kind: JobDone, Job: j.Job})
+	c.post(handoff.Event{Kind: handoff.JobDone, Job: j.Job})
 	pool.unplace(j, 0)
 }

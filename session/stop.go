@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/mono"
 )
 
@@ -36,10 +37,10 @@ func (s *Session) Stop(now, oneWayUntil mono.Time) {
 	}
 	// Only the hook may be able to finish a deferred reply.
 	if s.phase == Open || s.phase == Finishing || s.phase == Answering && w.hasRequests() {
-		w.schedule.hooks |= s.env.Hooks & DrainHook
+		w.schedule.hooks |= s.env.Hooks & handoff.DrainHook
 	}
 	if s.phase == Open && s.env.OneWay {
-		if st.until = max(oneWayUntil, 1); s.env.Hooks&DrainHook == 0 {
+		if st.until = max(oneWayUntil, 1); s.env.Hooks&handoff.DrainHook == 0 {
 			st.shut = ShutHint
 		}
 	}

@@ -31,7 +31,7 @@ func (o *output) interleave(p *place, wholeFrames bool) {
 	}
 	if !p.leads {
 		p.leads = true
-		p.deferred.update(func(s *stream) { s.leading = true })
+		p.deferred.Lead()
 	}
 	if o.advance(p); !wholeFrames || !p.early {
 		return

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/hsha-go/hsha/internal/buffer"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
-	"github.com/hsha-go/hsha/session"
 )
 
 // An Audience is the receivers of one message on one reactor, which travel as one Message.
@@ -64,7 +64,7 @@ func (b *broadcast) add(c *Conn) (goOn bool) {
 		}
 	}
 	a, limit := b.current, c.pushLimit()
-	if b.paced && c.backlog.Flow() < session.Overdue && c.backlog.Bytes() >= c.lagLimit() {
+	if b.paced && c.backlog.Flow() < handoff.Overdue && c.backlog.Bytes() >= c.lagLimit() {
 		// Each source adds one message and waits, so only sources that come and go can reach this.
 		limit, b.laggards = max(limit, a.endpoint.Pool.budget.Limit()/2), append(b.laggards, c)
 	}
@@ -100,12 +100,12 @@ func (b *broadcast) post() {
 		if message == nil {
 			continue
 		}
-		e.Mailbox.Post(Message{Event: session.Event{Kind: session.Pushed, Data: message}, Audience: a})
+		e.Mailbox.Post(Message{Event: handoff.Event{Kind: handoff.Pushed, Data: message}, Audience: a})
 		for _, c := range a.Conns {
 			c.tell(pushedTo)
 		}
 		a.Release()
-		session.Unshare(message, e.Pool.budget)
+		handoff.Unshare(message, e.Pool.budget)
 	}
 }
 
@@ -119,17 +119,17 @@ func (l Laggards) Await(ctx context.Context) error {
 	for _, c := range l {
 		for err == nil && (c != sender || !fromHandler) {
 			changed, flow := c.backlog.Changed(c.lagLimit()), c.backlog.Flow()
-			if flow >= session.Overdue || c.backlog.Bytes() < c.lagLimit() {
+			if flow >= handoff.Overdue || c.backlog.Bytes() < c.lagLimit() {
 				break
 			}
 			var overdue <-chan time.Time
-			if flow == session.Held { // the session judges only the peer
+			if flow == handoff.Held { // the session judges only the peer
 				overdue = time.After(memory.Patience)
 			}
 			select {
 			case <-changed:
 			case <-overdue:
-				c.backlog.Change(session.Overdue)
+				c.backlog.Change(handoff.Overdue)
 			case <-ctx.Done():
 				err = ctx.Err()
 			}
@@ -143,9 +143,9 @@ func (l Laggards) Delay(source *Conn) {
 	if len(l) == 0 {
 		return
 	}
-	source.Interrupt(session.Event{Kind: session.DelayAsked, Interval: mono.Never})
+	source.Interrupt(handoff.Event{Kind: handoff.DelayAsked, Interval: mono.Never})
 	go func() {
 		_ = l.Await(source.Context()) // a source that has closed needs no delay
-		source.Post(session.Event{Kind: session.DelayEnded})
+		source.Post(handoff.Event{Kind: handoff.DelayEnded})
 	}()
 }

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/session"
 	"github.com/hsha-go/hsha/wake"
@@ -48,7 +49,7 @@ type Endpoint struct {
 
 // A Message is an event on its way to a connection's session, or a push on its way to many.
 type Message struct {
-	session.Event
+	handoff.Event
 	Conn     *Conn
 	Audience *Audience
 	// Do, if set, is called on the reactor in place of the event, whatever has become of the connection.
@@ -68,7 +69,7 @@ type Conn struct {
 	endpoint atomic.Pointer[Endpoint]
 	layered  atomic.Pointer[Layered] // nil on a plain connection
 
-	backlog   session.Backlog
+	backlog   handoff.Backlog
 	watchlist atomic.Pointer[watchlist] // nil until something waits on a context
 	states    atomic.Pointer[stateEntry]
 }
@@ -96,7 +97,7 @@ func (c *Conn) ID() uint64 { return c.id }
 func (c *Conn) Slot() int32 { return c.slot }
 
 // Backlog counts the connection's pushes.
-func (c *Conn) Backlog() *session.Backlog { return &c.backlog }
+func (c *Conn) Backlog() *handoff.Backlog { return &c.backlog }
 
 // Layered is nil until SetLayered.
 func (c *Conn) Layered() *Layered { return c.layered.Load() }
@@ -150,7 +151,7 @@ func (c *Conn) LocalAddr() net.Addr {
 }
 
 // Post sends an event to the connection's session.
-func (c *Conn) Post(event session.Event) {
+func (c *Conn) Post(event handoff.Event) {
 	c.endpoint.Load().Mailbox.Post(Message{Event: event, Conn: c})
 }
 
@@ -159,12 +160,12 @@ func (c *Conn) Do(f func()) bool { return c.endpoint.Load().Mailbox.Post(Message
 
 // CloseWrite ends the output after what has been pushed.
 func (c *Conn) CloseWrite() {
-	c.backlog.Change(session.Ended)
-	c.Post(session.Event{Kind: session.OutputEnded})
+	c.backlog.Change(handoff.Ended)
+	c.Post(handoff.Event{Kind: handoff.OutputEnded})
 }
 
 // Interrupt is Post for an event that the session must see before the next request starts.
-func (c *Conn) Interrupt(event session.Event) {
+func (c *Conn) Interrupt(event handoff.Event) {
 	c.Post(event)
 	c.halt()
 }
@@ -184,8 +185,8 @@ func (c *Conn) tell(news uint32) {
 
 // Abort closes now.
 func (c *Conn) Abort(cause error) {
-	c.backlog.Change(session.Ended)
-	c.Interrupt(session.Event{Kind: session.AbortAsked, Err: cause})
+	c.backlog.Change(handoff.Ended)
+	c.Interrupt(handoff.Event{Kind: handoff.AbortAsked, Err: cause})
 }
 
 func (c *Conn) now() mono.Time { return time.Since(c.endpoint.Load().Pool.epoch) }

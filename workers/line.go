@@ -3,9 +3,9 @@ package workers
 import (
 	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/internal/fifo"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
-	"github.com/hsha-go/hsha/session"
 )
 
 // A line is the tasks that wait for a worker, in the order submitted. One whose reply the budget has no room for
@@ -25,7 +25,7 @@ type line struct {
 
 // expected is the memory that a task's reply is likely to take.
 func (l *line) expected(t Task) int {
-	if t.Job.Kind != session.Requests {
+	if t.Job.Kind != handoff.Requests {
 		return 0
 	}
 	if t.Job.Expected.Measured() {
@@ -39,7 +39,7 @@ func (l *line) expected(t Task) int {
 }
 
 func (l *line) mayRun(t Task) bool {
-	return t.Job.Kind != session.Requests || t.Job.Err != nil || l.budget.MayRun(l.expected(t), t.Job.Expected.Measured())
+	return t.Job.Kind != handoff.Requests || t.Job.Err != nil || l.budget.MayRun(l.expected(t), t.Job.Expected.Measured())
 }
 
 // front returns the queue whose first task may start now, or nil.
@@ -53,7 +53,7 @@ func (l *line) front() *fifo.Queue[Task] {
 			return &l.ready
 		}
 		if l.held.Push(l.ready.Pop()); l.held.Len() == 1 {
-			l.held.At(0).Conn.Post(session.Event{Kind: session.Nudge}) // some reactor must see to it
+			l.held.At(0).Conn.Post(handoff.Event{Kind: handoff.Nudge}) // some reactor must see to it
 		}
 	}
 	return nil

@@ -7,8 +7,8 @@ import (
 
 	"github.com/hsha-go/hsha/internal/buffer"
 	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
-	"github.com/hsha-go/hsha/session"
 )
 
 var errPushesHeld = errors.New("hsha: too many pushes wait behind the handler's own reply: use Reply.Send")
@@ -31,7 +31,7 @@ func (c *Conn) lagLimit() int {
 
 // Send pushes one message. A peer that is too far behind is closed, or with mayDrop only passed over.
 func (c *Conn) Send(message []byte, mayDrop bool) error {
-	if mayDrop && c.backlog.Flow() != session.Ended && c.backlog.Bytes() >= c.lagLimit() {
+	if mayDrop && c.backlog.Flow() != handoff.Ended && c.backlog.Bytes() >= c.lagLimit() {
 		return fault.ErrSlowReceiver
 	}
 	return c.push(message, c.pushLimit())
@@ -43,7 +43,7 @@ func (c *Conn) push(message []byte, limit int) error {
 		return err
 	}
 	if framed != nil {
-		defer session.Unshare(framed, c.endpoint.Load().Pool.budget)
+		defer handoff.Unshare(framed, c.endpoint.Load().Pool.budget)
 	}
 	if err = c.admit(framed, limit); err == nil && framed != nil {
 		c.postPush(framed)
@@ -52,7 +52,7 @@ func (c *Conn) push(message []byte, limit int) error {
 }
 
 func (c *Conn) postPush(framed *buffer.Buffer) {
-	c.Post(session.Event{Kind: session.Pushed, Data: framed, Backlog: &c.backlog})
+	c.Post(handoff.Event{Kind: handoff.Pushed, Data: framed, Backlog: &c.backlog})
 	if !c.endpoint.Load().Duplex { // which sends no replies that could overtake it
 		c.tell(pushedTo)
 	}
@@ -60,7 +60,7 @@ func (c *Conn) postPush(framed *buffer.Buffer) {
 
 // frameShared charges a message once, however many peers it goes to. It returns nil if that has no bytes.
 func frameShared(e *Endpoint, message []byte) (*buffer.Buffer, error) {
-	framed, err := session.Frame(e.Codec, message, 0)
+	framed, err := handoff.Frame(e.Codec, message, 0)
 	if framed != nil {
 		framed.Holders.Store(1)
 		e.Pool.budget.AddReplies(framed.Cap())
@@ -70,7 +70,7 @@ func frameShared(e *Endpoint, message []byte) (*buffer.Buffer, error) {
 
 func (c *Conn) admit(framed *buffer.Buffer, limit int) error {
 	switch {
-	case c.backlog.Flow() == session.Ended:
+	case c.backlog.Flow() == handoff.Ended:
 		return net.ErrClosed
 	case framed == nil:
 	case c.backlog.Bytes() >= limit:
@@ -84,7 +84,7 @@ func (c *Conn) admit(framed *buffer.Buffer, limit int) error {
 
 // SendContext pushes one message once the peer has room for it.
 func (c *Conn) SendContext(ctx context.Context, message []byte) error {
-	for c.backlog.Flow() != session.Ended && c.backlog.Bytes() >= c.lagLimit() {
+	for c.backlog.Flow() != handoff.Ended && c.backlog.Bytes() >= c.lagLimit() {
 		sender, fromHandler, err := prepareToWait(ctx)
 		if err != nil {
 			return err
@@ -100,7 +100,7 @@ func (c *Conn) SendContext(ctx context.Context, message []byte) error {
 				return errPushesHeld
 			}
 		}
-		if flow != session.Ended && c.backlog.Bytes() >= c.lagLimit() {
+		if flow != handoff.Ended && c.backlog.Bytes() >= c.lagLimit() {
 			select {
 			case <-changed:
 			case <-ctx.Done():

@@ -6,6 +6,7 @@ import (
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/buffer"
 	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/session"
@@ -16,7 +17,7 @@ func (c *Conn) SendBuffer(framed *buffer.Buffer, limit int) error {
 	budget := c.endpoint.Load().Pool.budget
 	framed.Holders.Store(1)
 	budget.AddReplies(framed.Cap())
-	defer session.Unshare(framed, budget)
+	defer handoff.Unshare(framed, budget)
 	err := c.admit(framed, limit)
 	if err == nil {
 		c.postPush(framed)
@@ -41,7 +42,7 @@ func (c *Conn) Unpair() { State[partner](c).conn.Abort(fault.ErrPartnerFailed) }
 // Relay returns the protocol of a joined connection, with the limits of its last one.
 func Relay(last session.Config) Protocol {
 	p := Protocol{Config: last, Handler: relay}
-	p.Codec, p.MaxFrame, p.Parallel, p.Hooks = codec.Raw(), session.MaxRead, 1, session.DrainHook|session.CloseHook
+	p.Codec, p.MaxFrame, p.Parallel, p.Hooks = codec.Raw(), session.MaxRead, 1, handoff.DrainHook|handoff.CloseHook
 	p.Inline, p.Duplex, p.HalfOpen, p.OneWay, p.Unordered, p.Farewell = true, true, true, false, false, false
 	p.MaxQueueWait, p.RequestTimeout = mono.Never, mono.Never
 	p.OnDrain = func(_ context.Context, c *Conn) {
@@ -62,10 +63,10 @@ func relay(ctx context.Context, c *Conn, _, _ []byte) ([]byte, error) {
 	if err := to.SendBuffer(ctx.(*requestContext).from().runner.job.TakePayload(), memory.Unlimited); err != nil {
 		c.Abort(fault.ErrPartnerFailed)
 	} else if to.backlog.Bytes() >= to.lagLimit() {
-		c.Interrupt(session.Event{Kind: session.DelayAsked, Interval: mono.Never})
+		c.Interrupt(handoff.Event{Kind: handoff.DelayAsked, Interval: mono.Never})
 		go func() {
 			to.awaitRoom()
-			c.Post(session.Event{Kind: session.DelayEnded})
+			c.Post(handoff.Event{Kind: handoff.DelayEnded})
 		}()
 	}
 	return nil, nil
@@ -75,7 +76,7 @@ func relay(ctx context.Context, c *Conn, _, _ []byte) ([]byte, error) {
 func (c *Conn) awaitRoom() {
 	for {
 		changed := c.backlog.Changed(c.lagLimit())
-		if c.backlog.Flow() == session.Ended || c.backlog.Bytes() < c.lagLimit() {
+		if c.backlog.Flow() == handoff.Ended || c.backlog.Bytes() < c.lagLimit() {
 			return
 		}
 		<-changed

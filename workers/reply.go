@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/mono"
-	"github.com/hsha-go/hsha/session"
 )
 
 var (
@@ -19,7 +19,7 @@ var (
 
 // A Reply is a deferred answer. Package hsha documents its methods.
 type Reply struct {
-	deferred session.Deferred
+	deferred handoff.Deferred
 	ctx      *requestContext
 }
 
@@ -69,7 +69,7 @@ func (r *Reply) Done(reply []byte, err error) bool {
 	if !first {
 		return false
 	}
-	conn, event := r.conn(), session.Event{Kind: session.ReplyDone, Reply: &r.deferred}
+	conn, event := r.conn(), handoff.Event{Kind: handoff.ReplyDone, Reply: &r.deferred}
 	defer func() {
 		if s := r.ctx.streamer(); s != nil {
 			r.endStream(s)
@@ -79,14 +79,14 @@ func (r *Reply) Done(reply []byte, err error) bool {
 		}
 	}()
 	result := outcome{verdict: &event.Err, observe: r.deferred.Observer, send: func(reply []byte) error {
-		framed, err := session.Frame(r.protocol().Codec, reply, r.deferred.Tag)
+		framed, err := handoff.Frame(r.protocol().Codec, reply, r.deferred.Tag)
 		event.Data = framed.Parted()
 		return err
 	}}
 	if answerable && r.protocol().OnError != nil {
 		// OnError may use the connection's state, so it gets a job and takes turns with the handlers.
 		result.answer = func(failure error) bool {
-			event.Kind, event.Err = session.ReplyFailed, failure
+			event.Kind, event.Err = handoff.ReplyFailed, failure
 			return false
 		}
 	}
@@ -99,20 +99,20 @@ func (r *Reply) Write(p []byte) (int, error) {
 	if r.protocol().Strict {
 		return 0, errUnframed
 	}
-	return r.stream(session.Part{Data: p})
+	return r.stream(handoff.Part{Data: p})
 }
 
 // Send streams one frame.
 func (r *Reply) Send(message []byte) error {
-	framed, err := session.Frame(r.protocol().Codec, message, r.deferred.Tag)
+	framed, err := handoff.Frame(r.protocol().Codec, message, r.deferred.Tag)
 	if framed != nil {
 		defer framed.Release()
-		_, err = r.stream(session.Part{Data: framed.B, Framed: true})
+		_, err = r.stream(handoff.Part{Data: framed.B, Framed: true})
 	}
 	return err
 }
 
-func (r *Reply) stream(part session.Part) (written int, err error) {
+func (r *Reply) stream(part handoff.Part) (written int, err error) {
 	const largestWindow = 512 << 10
 	if r.protocol().Datagrams {
 		return 0, errStreamPackets
@@ -202,7 +202,7 @@ func (r *Reply) Hijack() bool {
 // SetReadDeadline limits Read.
 func (r *Reply) SetReadDeadline(t time.Time) {
 	s := r.streaming()
-	s.setDeadline(&s.readTimer, t, func(limit session.Deadline) { r.deferred.LimitReads(limit, r.conn().Post) })
+	s.setDeadline(&s.readTimer, t, func(limit handoff.Deadline) { r.deferred.LimitReads(limit, r.conn().Post) })
 }
 
 // SetWriteDeadline limits Write and Send.
@@ -211,7 +211,7 @@ func (r *Reply) SetWriteDeadline(t time.Time) {
 	s.setDeadline(&s.writeTimer, t, r.deferred.LimitWrites)
 }
 
-func (s *streamer) setDeadline(timer **time.Timer, t time.Time, apply func(session.Deadline)) {
+func (s *streamer) setDeadline(timer **time.Timer, t time.Time, apply func(handoff.Deadline)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if *timer != nil {
@@ -220,17 +220,17 @@ func (s *streamer) setDeadline(timer **time.Timer, t time.Time, apply func(sessi
 	switch *timer = nil; {
 	case s.done:
 	case t.IsZero():
-		apply(session.NoDeadline)
+		apply(handoff.NoDeadline)
 	case time.Until(t) <= 0:
-		apply(session.DeadlinePassed)
+		apply(handoff.DeadlinePassed)
 	default:
-		apply(session.DeadlineSet)
+		apply(handoff.DeadlineSet)
 		var this *time.Timer
 		this = time.AfterFunc(time.Until(t), func() {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			if *timer == this {
-				apply(session.DeadlinePassed)
+				apply(handoff.DeadlinePassed)
 			}
 		})
 		*timer = this

@@ -7,7 +7,7 @@ import (
 
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/fault"
-	"github.com/hsha-go/hsha/session"
+	"github.com/hsha-go/hsha/internal/handoff"
 )
 
 var errNotRunning = errors.New("hsha: the context is not that of a handler that is still running")
@@ -110,7 +110,7 @@ func Following(ctx context.Context) int {
 
 // SendTag is Send with a tag.
 func (c *Conn) SendTag(message []byte, tag codec.Tag) error {
-	framed, err := session.Frame(c.endpoint.Load().Codec, message, tag)
+	framed, err := handoff.Frame(c.endpoint.Load().Codec, message, tag)
 	if framed == nil {
 		return err
 	}

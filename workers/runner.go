@@ -9,8 +9,8 @@ import (
 	"github.com/hsha-go/hsha/internal/block"
 	"github.com/hsha-go/hsha/internal/buffer"
 	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/mono"
-	"github.com/hsha-go/hsha/session"
 )
 
 const (
@@ -22,7 +22,7 @@ const (
 // A Task is a job and its connection.
 type Task struct {
 	Conn *Conn
-	Job  *session.Job
+	Job  *handoff.Job
 }
 
 // A runner carries one goroutine through jobs.
@@ -34,7 +34,7 @@ type runner struct {
 
 	conn     *Conn
 	protocol *Protocol
-	job      *session.Job
+	job      *handoff.Job
 	tag      codec.Tag // for its reply
 	last     summary
 
@@ -65,14 +65,14 @@ type summary struct {
 func (r *runner) run(task Task) {
 	job := task.Job
 	r.job, r.conn, r.protocol = job, task.Conn, task.Conn.endpoint.Load().Protocol
-	defer r.complete(job.Kind == session.Requests && job.Err == nil && r.protocol.MaxQueueWait != mono.Never)
+	defer r.complete(job.Kind == handoff.Requests && job.Err == nil && r.protocol.MaxQueueWait != mono.Never)
 	now := r.conn.now()
 	run, announce := job.Begin(now)
 	if !run {
 		return
 	}
 	if announce {
-		r.conn.Post(session.Event{Kind: session.Nudge})
+		r.conn.Post(handoff.Event{Kind: handoff.Nudge})
 	}
 	r.firstSerial = r.serial + 1
 	r.newContexts(mono.Later(now, r.protocol.RequestTimeout), r.conn.layered.Load())
@@ -82,7 +82,7 @@ func (r *runner) run(task Task) {
 	switch {
 	case job.Verdict != nil:
 		r.conn.report(job.Verdict, true)
-	case job.Kind >= session.OpenHook:
+	case job.Kind >= handoff.OpenHook:
 		r.runHook()
 	default:
 		if task.overdue(now) {
@@ -103,7 +103,7 @@ func (r *runner) complete(mayBeShed bool) {
 	}
 	r.last = summary{started: job.Started, ended: job.Ended, replySize: job.Length / max(job.Finished, 1)}
 	r.job, r.conn, r.large, r.changing = nil, nil, nil, false
-	conn.Post(session.Event{Kind: session.JobDone, Job: job})
+	conn.Post(handoff.Event{Kind: handoff.JobDone, Job: job})
 }
 
 func (r *runner) newContexts(due mono.Time, layered *Layered) {
@@ -141,12 +141,12 @@ func (r *runner) runHook() {
 		}
 	}()
 	switch r.job.Kind {
-	case session.OpenHook:
+	case handoff.OpenHook:
 		r.job.Verdict = r.protocol.OnOpen(r.enter(), r.conn)
 		if errors.Is(r.job.Verdict, fault.ErrClose) { // here, since the Unwrap of a nil pointer may panic
 			r.job.Verdict = fault.ErrClose
 		}
-	case session.DrainHook:
+	case handoff.DrainHook:
 		r.protocol.OnDrain(r.enter(), r.conn)
 	default:
 		r.runOnClose(r.job.Err)
@@ -252,7 +252,7 @@ func (r *runner) send(reply []byte) error {
 
 func (r *runner) answer(failure error) (stayOpen bool) {
 	// What the codec refuses is the peer's fault, and no reason for a warning.
-	ours := r.job.Kind == session.Requests || r.job.Repeat
+	ours := r.job.Kind == handoff.Requests || r.job.Repeat
 	defer func() { r.conn.report(failure, ours && !stayOpen) }()
 	if r.protocol.OnError == nil {
 		return false

@@ -4,8 +4,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/mono"
-	"github.com/hsha-go/hsha/session"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 // would have nearly all refused. Any goroutine may use it, and an update that is lost in a race does no harm.
 type thrift struct{ credit, cheapUntil atomic.Int64 }
 
-func (t *thrift) learn(job *session.Job) {
+func (t *thrift) learn(job *handoff.Job) {
 	credit := time.Duration(t.credit.Load())
 	if job.Err == nil {
 		credit = min(max(credit+time.Duration(job.Finished)*cheapRequest-(job.Ended-job.Started), 0), mostCredit)
@@ -36,6 +36,6 @@ func (t *thrift) learn(job *session.Job) {
 
 func (t Task) overdue(now mono.Time) bool {
 	e := t.Conn.endpoint.Load()
-	return t.Job.Kind == session.Requests && now-t.Job.Arrived > e.MaxQueueWait &&
+	return t.Job.Kind == handoff.Requests && now-t.Job.Arrived > e.MaxQueueWait &&
 		now >= mono.Time(e.Pool.thrift.cheapUntil.Load())
 }

@@ -153,7 +153,7 @@ func (p *Pool) place(w *worker, task Task) {
 	if p.crew.size == memory.Unlimited && p.crew.busy > unchargedWorkers {
 		w.charged += memory.HandlerCost
 	}
-	if w.kept = 0; task.Job.StreamsBody {
+	if w.kept = 0; task.Job.StreamsBody() {
 		w.kept = memory.KeptBody
 	}
 	w.charged += w.kept

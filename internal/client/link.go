@@ -10,10 +10,10 @@ import (
 
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/io/transport"
-	"github.com/hsha-go/hsha/session"
 	"github.com/hsha-go/hsha/workers"
 )
 
@@ -99,7 +99,7 @@ func (l *Link) Connect(ctx context.Context) error {
 }
 
 func (l *Link) forgetEndedWire() {
-	if l.wire != nil && l.wire.conn.Backlog().Flow() == session.Ended {
+	if l.wire != nil && l.wire.conn.Backlog().Flow() == handoff.Ended {
 		l.wire = nil
 	}
 }

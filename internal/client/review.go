@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/mono"
-	"github.com/hsha-go/hsha/session"
 	"github.com/hsha-go/hsha/workers"
 )
 
@@ -35,7 +35,7 @@ func (l *Link) review() {
 		}
 	}
 	if l.closing != nil && l.wire != nil { // a stop may be waiting for a call that has been cancelled
-		l.wire.conn.Post(session.Event{Kind: session.Nudge})
+		l.wire.conn.Post(handoff.Event{Kind: handoff.Nudge})
 	}
 	if l.reviewing = l.count((*call).unanswered, 1) > 0; l.reviewing {
 		l.reviewer.Reset(reviewPeriod)

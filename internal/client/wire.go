@@ -10,9 +10,9 @@ import (
 
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
-	"github.com/hsha-go/hsha/session"
 	"github.com/hsha-go/hsha/workers"
 )
 
@@ -77,7 +77,7 @@ func (w *wire) open() error {
 	ctx, cancel := context.WithTimeout(l.ctx, l.config.Protocol.ReadTimeout)
 	defer cancel()
 	p := l.config.Protocol
-	p.Inline, p.Duplex, p.Parallel, p.Hooks = true, true, 1, session.CloseHook
+	p.Inline, p.Duplex, p.Parallel, p.Hooks = true, true, 1, handoff.CloseHook
 	p.RequestTimeout, p.MaxQueueWait = mono.Never, mono.Never
 	p.Handler, p.OnError, p.OnClose = w.onAnswer, w.onError, w.onClose
 	p.Calls = w
@@ -112,7 +112,7 @@ func (w *wire) flushNow() {
 	w.link.mu.Lock()
 	defer w.link.mu.Unlock()
 	// Once the connection is closing, the requests are better left unsent: their callers then know that they were.
-	if w.flushing = false; w.line.unsent > 0 && w.conn.Backlog().Flow() != session.Ended {
+	if w.flushing = false; w.line.unsent > 0 && w.conn.Backlog().Flow() != handoff.Ended {
 		if bytes := w.line.take(w.link.recycle); len(bytes.B) == 0 {
 			bytes.Release()
 		} else {

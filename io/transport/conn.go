@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/io/internal/driver"
@@ -119,7 +120,7 @@ func (c *conn) Failed(err error) {
 		return
 	}
 	c.Touch()
-	c.handle.Backlog().Change(session.Ended)
+	c.handle.Backlog().Change(handoff.Ended)
 	c.cancel()
 	if c.session.LosePeer(err); c.tls() != nil {
 		c.tls().DropOutput(c.socket.Sending())
@@ -128,7 +129,7 @@ func (c *conn) Failed(err error) {
 
 func (c *conn) abort(cause error) {
 	c.Touch()
-	c.handle.Backlog().Change(session.Ended)
+	c.handle.Backlog().Change(handoff.Ended)
 	c.session.Abort(cause)
 }
 
@@ -186,7 +187,7 @@ func (c *conn) settle() {
 		status = c.status()
 	}
 	if !c.session.TakesPushes() {
-		c.handle.Backlog().Change(session.Ended)
+		c.handle.Backlog().Change(handoff.Ended)
 	}
 	if status.Runnable {
 		c.Touch()

@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/handoff"
 	eventloop "github.com/hsha-go/hsha/io/reactor"
-	"github.com/hsha-go/hsha/session"
 )
 
 // Counters is one part of what hsha.Stats sums and documents.
@@ -42,7 +42,7 @@ func (c *counters) load(loop *eventloop.Loop) Counters {
 	return loaded
 }
 
-func (c *counters) countJob(job *session.Job) {
+func (c *counters) countJob(job *handoff.Job) {
 	if job.Finished == 0 || job.Repeat {
 		return
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hsha-go/hsha/internal/fifo"
 	"github.com/hsha-go/hsha/internal/guard"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
 	eventloop "github.com/hsha-go/hsha/io/reactor"
@@ -94,7 +95,7 @@ func (d *dispatcher) gather(c *conn) {
 }
 
 // finished is called before the connection's session hears that a job is done.
-func (d *dispatcher) finished(c *conn, job *session.Job) {
+func (d *dispatcher) finished(c *conn, job *handoff.Job) {
 	if c.endpoint.Inline {
 		return
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/logqueue"
 	"github.com/hsha-go/hsha/internal/plaintext"
 	"github.com/hsha-go/hsha/session"
@@ -126,7 +127,7 @@ func (l *logger) requestFailed(c *workers.Conn, err error, closes bool) {
 // followsClose reports a failure that is no news. On an open connection, the same errors are the handler's own.
 func followsClose(c *workers.Conn, err error) bool {
 	return (errors.Is(err, context.Canceled) || errors.Is(err, net.ErrClosed)) &&
-		(c.Backlog().Flow() == session.Ended || c.Context().Err() != nil)
+		(c.Backlog().Flow() == handoff.Ended || c.Context().Err() != nil)
 }
 
 func (l *logger) panicked(c *workers.Conn, err *fault.PanicError) {

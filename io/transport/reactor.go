@@ -8,6 +8,7 @@ import (
 
 	"github.com/hsha-go/hsha/internal/fifo"
 	"github.com/hsha-go/hsha/internal/guard"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/io/internal/driver"
@@ -161,7 +162,7 @@ func (r *reactor) takeMessages() {
 
 // deliverToMember writes a large broadcast at once. It would gain little from sharing a write, and a whole audience
 // would hold the state of a busy session until the turn ends.
-func (r *reactor) deliverToMember(handle *workers.Conn, event *session.Event) {
+func (r *reactor) deliverToMember(handle *workers.Conn, event *handoff.Event) {
 	const large = 16 << 10
 	c := r.conns.find(handle)
 	idle := c != nil && c.in&inUnsettled == 0 && c.session.Phase() == session.Open
@@ -170,22 +171,22 @@ func (r *reactor) deliverToMember(handle *workers.Conn, event *session.Event) {
 	}
 }
 
-func (r *reactor) deliver(handle *workers.Conn, event *session.Event) {
+func (r *reactor) deliver(handle *workers.Conn, event *handoff.Event) {
 	c := r.conns.find(handle)
 	if c == nil {
-		if event.Kind == session.Pushed {
+		if event.Kind == handoff.Pushed {
 			event.Backlog.Release(event.Data, r.engine.budget)
 		}
 		return
 	}
-	if c.unsettle(); event.Kind == session.JobDone {
+	if c.unsettle(); event.Kind == handoff.JobDone {
 		r.dispatcher.finished(c, event.Job)
 		r.counters.countJob(event.Job)
 	}
 	if c.session.Apply(event, r.now()) {
 		r.dispatcher.woke = true
 	}
-	if event.Kind == session.JobDone && !c.endpoint.Inline && c.session.Waiting() {
+	if event.Kind == handoff.JobDone && !c.endpoint.Inline && c.session.Waiting() {
 		c.Touch()
 	}
 }

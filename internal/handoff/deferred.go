@@ -1,4 +1,4 @@
-package session
+package handoff
 
 import (
 	"errors"
@@ -16,6 +16,9 @@ import (
 
 var errReplyDone = errors.New("hsha: the reply is already done")
 
+// ChunkOverhead is charged for each chunk of output beside its buffer: the job or other record that holds it.
+const ChunkOverhead = 256
+
 // A Deadline is the state of a deadline that a handler has set for its own reads or writes.
 type Deadline uint8
 
@@ -26,14 +29,16 @@ const (
 	DeadlinePassed
 )
 
-// A Deferred is a reply that comes after its handler has moved on. Its exported fields and methods are for the
-// goroutines that produce the reply. Those that take post call it with the events that the session must get.
+// A Deferred is a reply that comes after its handler has moved on. Its methods in this file are for the goroutines
+// that produce the reply. Those that take post call it with the events that the session must get.
 // It is never reused, so it is kept small.
 type Deferred struct {
 	// Observer, if set, is to be told of a failure.
 	Observer func(reply []byte, err error)
 	// Tag is that of the request's frame.
 	Tag codec.Tag
+	// Record is the session's own, and finds what it knows of the reply.
+	Record int32
 
 	mu      sync.Mutex
 	done    bool
@@ -41,9 +46,7 @@ type Deferred struct {
 	stream  *stream // nil unless it has written
 
 	due  atomic.Int64
-	body atomic.Pointer[body] // nil if the request has none
-	// record is the session's own: nil until it adopts the reply, and in the end retired.
-	record *deferral
+	body atomic.Pointer[Body] // nil if the request has none
 }
 
 // A stream is the state of a deferred reply that is written in parts. The Deferred's lock guards it.
@@ -89,7 +92,7 @@ func (d *Deferred) Write(part Part, window int, budget *memory.Budget, post func
 	tell := func() {
 		if !s.posted {
 			s.posted = true
-			post(Event{Kind: replyMoved, Reply: d})
+			post(Event{Kind: ReplyMoved, Reply: d})
 		}
 	}
 	for written < len(part.Data) {
@@ -154,7 +157,7 @@ func (s *stream) append(data []byte, room int, budget *memory.Budget) {
 			s.last.Next = chunk
 		}
 		s.last, s.lastSize = chunk, size
-		s.unsent += chunk.Cap() + placeOverhead
+		s.unsent += chunk.Cap() + ChunkOverhead
 	}
 	s.last.B = append(s.last.B, data...)
 }
@@ -165,7 +168,7 @@ func (d *Deferred) Read(p []byte, post func(Event)) (int, error) {
 	if b == nil {
 		return 0, io.EOF
 	}
-	return b.read(p, func() { post(Event{Kind: replyMoved, Reply: d}) })
+	return b.read(p, func() { post(Event{Kind: ReplyMoved, Reply: d}) })
 }
 
 // HasBody reports whether Read may block.
@@ -186,7 +189,7 @@ func (d *Deferred) LimitReads(limit Deadline, post func(Event)) {
 		defer b.mu.Unlock()
 		b.limit = limit
 		b.changed.Broadcast()
-		post(Event{Kind: replyMoved, Reply: d})
+		post(Event{Kind: ReplyMoved, Reply: d})
 	}
 }
 
@@ -216,33 +219,14 @@ func (d *Deferred) Due() mono.Time { return mono.Time(d.due.Load()) }
 // Renew moves that.
 func (d *Deferred) Renew(due mono.Time) { d.due.Store(int64(due)) }
 
-// streamState reports whether a part of the reply is written, and whether that may end inside a frame.
-func (d *Deferred) streamState() (begun, torn bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	s := d.stream
-	return s != nil && (s.begun || s.torn), s != nil && (s.torn || s.midFrame)
-}
-
-// takeWritten returns the chain of chunks written since the last call, whether it ends with a whole frame, and
-// whether the handler waits for its turn.
-func (d *Deferred) takeWritten() (chunks *buffer.Buffer, whole, parked bool) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if s := d.stream; s != nil {
-		chunks, parked, s.first, s.last, s.posted = s.first, s.parked, nil, nil, false
-		whole, d.record.streams, d.record.bulk = !s.torn && !s.midFrame, true, s.bulk
+// Hijack adds all input behind the request to its body. It reports false if the reply is done or hijacked already.
+func (d *Deferred) Hijack(post func(Event)) bool {
+	if d.body.CompareAndSwap(nil, NewBody()); d.Claimed() || !d.body.Load().prolong() {
+		return false
 	}
-	return chunks, whole, parked
-}
-
-// update changes the stream's state for the session, and wakes its writer. The stream is nil before the first write.
-func (d *Deferred) update(change func(*stream)) {
 	d.mu.Lock()
-	defer d.mu.Unlock()
-	if change(d.stream); d.stream != nil {
-		d.stream.changed.Broadcast()
-	}
+	d.withStream().torn = true // an error reply would be in a protocol that the peer no longer speaks
+	d.mu.Unlock()
+	post(Event{Kind: Hijacked, Reply: d})
+	return true
 }
-
-func (d *Deferred) drop() { d.update(func(*stream) { d.dropped = true }) }

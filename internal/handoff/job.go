@@ -1,4 +1,4 @@
-package session
+package handoff
 
 import (
 	"sync"
@@ -40,9 +40,9 @@ const (
 
 // A Job is work for one worker: consecutive requests of one session, or a hook.
 //
-// From [Session.NextJob] until its JobDone event, the exported fields and methods are the worker's. Meanwhile the
-// session may take finished replies and recall unstarted requests, so a batch never makes one request wait for
-// another's worker.
+// From when the session hands it out until its JobDone event, its fields and the methods in this file are the
+// worker's. Meanwhile the session may take finished replies and recall unstarted requests (collect.go), so a batch
+// never makes one request wait for another's worker.
 type Job struct {
 	Kind Kind
 	// Expected is the size of the connection's recent replies.
@@ -58,26 +58,35 @@ type Job struct {
 	// Verdict is set by the worker to close the connection after this job's output: ErrClose or the cause.
 	// A Failure that has it from the start is past answering.
 	Verdict error
-	// StreamsBody says that the job's one request has a body that arrives while its handler runs.
-	StreamsBody bool
 	// Repeat says that the job's request has been counted, when it was deferred.
 	Repeat bool
 	// Observer is that of the deferred request which a Failure answers.
 	Observer func(reply []byte, err error)
+	// Batch has the Requests.
+	Batch *Batch
+	Allowance
 
-	batch     *batch
-	first     int // index in the batch
-	budget    *memory.Budget
-	room      int // output at which the rest is handed back
-	promise   int // what a deferred reply takes of the room
-	pledge    int // and of the budget, if that is worth charging at once
-	pledged   int
 	counted   int  // of the output, in progress
-	charged   int  // to the budget by the worker
 	deferring bool // the current request is
-	inline    bool // it has ended by the time that the session looks
 	progress  atomic.Uint64
+	output
+}
 
+// An Allowance is what a job may take of memory.
+type Allowance struct {
+	Budget *memory.Budget
+	// Room is the output at which the rest is handed back.
+	Room int
+	// Promise is what a deferred reply takes of the room, and Pledge of the budget, if that is worth charging at once.
+	Promise, Pledge int
+	// Inline says that the job has ended by the time that the session looks.
+	Inline bool
+
+	charged, pledged int // to the budget, by the worker
+}
+
+// output is a job's replies.
+type output struct {
 	mu    sync.Mutex // guards these two against the session's collecting
 	out   *buffer.Buffer
 	holes []hole
@@ -85,13 +94,7 @@ type Job struct {
 
 	inPlace *inPlaceReply // goes before out
 
-	// The session's own.
-	place     place
-	covered   int // requests that the job may still run, and has run
-	deferred  int // of those, the ones that the session knows to be deferred
-	collected int // output taken so far
-	filled    int // and holes
-	exclusive bool
+	collected, filled int // the output and holes that the session has taken
 }
 
 // Begin reports whether the job should run, and whether to post a Nudge first. JobDone is due either way.
@@ -101,42 +104,26 @@ func (j *Job) Begin(now mono.Time) (run, post bool) {
 	return word&cancelled == 0, word&announce != 0
 }
 
+// StreamsBody reports whether the job runs a handler while the body of its request arrives.
+func (j *Job) StreamsBody() bool { return j.Batch != nil && j.Batch.Body != nil && !j.Repeat }
+
 // Payload returns the bytes of one of the job's requests.
-func (j *Job) Payload(r Request) []byte { return j.batch.data[r.start:r.end:r.end] }
+func (j *Job) Payload(r Request) []byte { return j.Batch.Data[r.Start:r.End:r.End] }
 
 // TakePayload returns the current request in a buffer of its own. Only a job on the reactor may call it.
 func (j *Job) TakePayload() *buffer.Buffer {
-	b, payload := j.batch, j.Payload(j.Requests[j.Finished])
-	if b.buffer == nil || len(payload) != len(b.buffer.B) {
+	b, payload := j.Batch, j.Payload(j.Requests[j.Finished])
+	if b.Buffer == nil || len(payload) != len(b.Buffer.B) {
 		return buffer.Copy(payload)
 	}
-	taken := b.buffer
-	b.buffer = nil
+	taken := b.Buffer
+	b.Buffer = nil
 	return taken
-}
-
-// framingRoom is enough for the standard codecs' framing. A codec that adds more costs a copy.
-const framingRoom = 32
-
-// Frame encodes a message into a buffer of its own, which is nil if that gives no bytes.
-func Frame(framing codec.Codec, message []byte, tag codec.Tag) (*buffer.Buffer, error) {
-	framed := buffer.Get(len(message) + framingRoom)
-	out, err := framing.Encode(framed.B, message, tag)
-	switch {
-	case err != nil || len(out) == 0:
-		framed.Release()
-		return nil, err
-	case cap(out) != cap(framed.B):
-		defer framed.Release()
-		return buffer.Copy(out), nil
-	}
-	framed.B = out
-	return framed, nil
 }
 
 // Send frames the current request's reply into the job's output.
 func (j *Job) Send(framing codec.Codec, reply []byte, tag codec.Tag) error {
-	if len(reply) >= largeFrame && j.sendInPlace(framing, reply, tag) {
+	if len(reply) >= LargeFrame && j.sendInPlace(framing, reply, tag) {
 		return nil
 	}
 	if size := len(reply) + framingRoom; j.out.Cap()-j.Length < size {
@@ -158,7 +145,7 @@ func (j *Job) grow(size int) {
 	const worthCharging = 4 << 10
 	want := j.Length + size
 	if left := len(j.Requests) - j.Finished; left > 1 {
-		want = max(want, 2*j.Length, min(left*size, 2*len(j.batch.data), j.room))
+		want = max(want, 2*j.Length, min(left*size, 2*len(j.Batch.Data), j.Room))
 	}
 	grown := buffer.Get(want)
 	j.mu.Lock()
@@ -170,8 +157,8 @@ func (j *Job) grow(size int) {
 	j.mu.Unlock()
 	// Many workers can outrun the reactor's accounting, so each charges its large output at once.
 	if grown.Cap() > worthCharging {
-		j.budget.AddReplies(grown.Cap() - j.charged)
-		j.charged, j.room = grown.Cap(), min(j.room, j.budget.Share())
+		j.Budget.AddReplies(grown.Cap() - j.charged)
+		j.charged, j.Room = grown.Cap(), min(j.Room, j.Budget.Share())
 	}
 }
 
@@ -188,7 +175,7 @@ func (j *Job) Touched() bool { return j.progress.Load()&touched != 0 }
 // TryNext is Next for a request that has not been touched and that another is to follow. Otherwise it does nothing.
 func (j *Job) TryNext() bool {
 	word := j.progress.Load()
-	if word&(touched|recalled) != 0 || j.Finished+1 == len(j.Requests) || j.Length >= j.room ||
+	if word&(touched|recalled) != 0 || j.Finished+1 == len(j.Requests) || j.Length >= j.Room ||
 		!j.progress.CompareAndSwap(word, word+oneFinished+uint64(j.Length-j.counted)) {
 		return false
 	}
@@ -200,27 +187,19 @@ func (j *Job) TryNext() bool {
 // If stop is set, or the output limit is reached, the rest is handed back.
 func (j *Job) Next(stop bool) bool {
 	if j.Finished++; j.deferring {
-		j.deferring, j.room = false, j.room-j.promise
+		j.deferring, j.Room = false, j.Room-j.Promise
 		// Jobs that were handed out together were all offered the same free memory.
-		if j.pledge > 0 {
-			j.budget.AddReplies(j.pledge)
-			j.pledged, j.room = j.pledged+j.pledge, min(j.room, j.budget.Share()-j.pledged)
+		if j.Pledge > 0 {
+			j.Budget.AddReplies(j.Pledge)
+			j.pledged, j.Room = j.pledged+j.Pledge, min(j.Room, j.Budget.Share()-j.pledged)
 		}
 	}
-	if stop || j.Finished == len(j.Requests) || j.Length >= j.room || j.Verdict != nil {
+	if stop || j.Finished == len(j.Requests) || j.Length >= j.Room || j.Verdict != nil {
 		return false
 	}
 	step := oneFinished + uint64(j.Length-j.counted) - j.progress.Load()&touched
 	j.counted = j.Length
 	return j.progress.Add(step)&recalled == 0
-}
-
-// recall is for the session. It stops the job after its current request, and returns how many have begun.
-func (j *Job) recall() (begun int) {
-	if j.inline {
-		return j.Finished
-	}
-	return int(j.progress.Or(recalled)>>lengthBits&finishedMask) + 1
 }
 
 // End is the worker's last call. It cuts up a huge output, whose memory then comes back as its parts are sent.
@@ -233,27 +212,27 @@ func (j *Job) End(now mono.Time) {
 // A hole is where in a job's output the reply of a deferred request belongs, or else the pushes so far.
 type hole struct {
 	reply     *Deferred
-	at, index int
+	at, index int // in the output, and among the requests
 }
 
 // Defer makes d the current request's reply, which times out at due.
 func (j *Job) Defer(d *Deferred, due mono.Time) {
 	d.Tag, j.deferring = j.Requests[j.Finished].Tag, true
 	d.Renew(due)
-	if j.batch.body != nil {
-		d.body.Store(j.batch.body)
+	if j.Batch.Body != nil {
+		d.body.Store(j.Batch.Body)
 	}
-	j.addHole(hole{d, j.counted, j.first + j.Finished})
+	j.addHole(hole{d, j.counted, j.Finished})
 }
 
 // AdmitPushes is for between Next and the handler. The pushes posted before its event precede that handler's reply.
 func (j *Job) AdmitPushes() Event {
 	j.addHole(hole{at: j.counted})
-	return Event{Kind: pushesAdmitted, Job: j}
+	return Event{Kind: PushesAdmitted, Job: j}
 }
 
 func (j *Job) addHole(h hole) {
-	if !j.inline {
+	if !j.Inline {
 		j.mu.Lock()
 		defer j.mu.Unlock()
 	}

@@ -1,4 +1,4 @@
-package session
+package handoff
 
 import (
 	"sync/atomic"
@@ -7,8 +7,8 @@ import (
 	"github.com/hsha-go/hsha/internal/memory"
 )
 
-// pushOverhead is charged per receiver of a push, for its place in line.
-const pushOverhead = 32
+// PushOverhead is charged per receiver of a push, for its place in line.
+const PushOverhead = 32
 
 // Flow says what a connection's pushes are waiting for.
 type Flow uint32
@@ -55,13 +55,13 @@ func (b *Backlog) Awaited() bool { return b.waiters.Load() != nil }
 // Add counts one more holder of a framed message, which the caller then posts as a Pushed event.
 // The first holder is the caller, who has charged the message to the budget and ends with [Unshare].
 func (b *Backlog) Add(message *buffer.Buffer) {
-	b.bytes.Add(int64(len(message.B) + pushOverhead))
+	b.bytes.Add(int64(len(message.B) + PushOverhead))
 	message.Holders.Add(1)
 }
 
 // Release undoes Add.
 func (b *Backlog) Release(message *buffer.Buffer, budget *memory.Budget) {
-	left := b.bytes.Add(-int64(len(message.B) + pushOverhead))
+	left := b.bytes.Add(-int64(len(message.B) + PushOverhead))
 	if w := b.waiters.Load(); w != nil && left < w.below {
 		b.wake()
 	}
@@ -104,8 +104,8 @@ func (b *Backlog) Change(to Flow) bool {
 	return false
 }
 
-// report is the session's view. Pushes that a sender has found held for too long stay Overdue until they move.
-func (b *Backlog) report(held, stalled bool) {
+// Report is the session's view. Pushes that a sender has found held for too long stay Overdue until they move.
+func (b *Backlog) Report(held, stalled bool) {
 	switch {
 	case stalled:
 		b.Change(Stalled)

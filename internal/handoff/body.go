@@ -1,4 +1,4 @@
-package session
+package handoff
 
 import (
 	"cmp"
@@ -11,8 +11,9 @@ import (
 	"github.com/hsha-go/hsha/internal/fifo"
 )
 
-// A body is the part of a request that arrives while its handler reads it.
-type body struct {
+// A Body is the part of a request that arrives while its handler reads it, through a [Deferred].
+// Its exported fields and methods are the session's.
+type Body struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	parts   fifo.Queue[*buffer.Buffer]
@@ -24,22 +25,24 @@ type body struct {
 	dropped bool     // nobody will read on
 	endless bool     // it goes on past the request's end, with the rest of the input
 
-	// The session's own.
-	charged     int
-	awaited     bool // the peer is expected to send it now
-	paced       bool // the read clock has begun to judge it
-	ownDeadline bool // the reader's deadline stands in for the read timeout
+	// Charged is the memory that the session has counted.
+	Charged int
+	// Awaited says that the peer is expected to send it now, and Paced that the read clock has begun to judge it.
+	Awaited, Paced bool
+	// OwnDeadline says that the reader's deadline stands in for the read timeout.
+	OwnDeadline bool
 }
 
-func newBody() *body {
-	b := new(body)
+// NewBody returns one of which nothing has arrived.
+func NewBody() *Body {
+	b := new(Body)
 	b.changed.L = &b.mu
 	return b
 }
 
 // read is for the handler's side, and blocks until it has bytes or an error. It calls moved when it has freed memory
 // and before it waits.
-func (b *body) read(p []byte, moved func()) (n int, err error) {
+func (b *Body) read(p []byte, moved func()) (n int, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.asked = true; b.parts.Len() == 0 && b.err == nil {
@@ -68,8 +71,8 @@ func (b *body) read(p []byte, moved func()) (n int, err error) {
 	return n, nil
 }
 
-// add returns the memory that it took.
-func (b *body) add(data []byte) (charge int) {
+// Add returns the memory that it took.
+func (b *Body) Add(data []byte) (charge int) {
 	// The first part fits its bytes, since a crowd may stall after one. The next ones gather a trickle.
 	const gathering = 1 << 10
 	b.mu.Lock()
@@ -87,21 +90,21 @@ func (b *body) add(data []byte) (charge int) {
 		charge = last.Cap()
 	}
 	last.B = append(last.B, data...)
-	b.charged += charge
+	b.Charged += charge
 	b.changed.Broadcast()
 	return charge
 }
 
-// end makes the reader get err after the bytes that have arrived.
-func (b *body) end(err error) {
+// End makes the reader get err after the bytes that have arrived.
+func (b *Body) End(err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.err = cmp.Or(b.err, err, net.ErrClosed)
 	b.changed.Broadcast()
 }
 
-// complete takes in the request's end.
-func (b *body) complete() {
+// Complete takes in the request's end.
+func (b *Body) Complete() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.err == nil && !b.endless {
@@ -111,30 +114,30 @@ func (b *body) complete() {
 }
 
 // prolong makes the body endless, even if it was complete, and reports false if it was endless already.
-func (b *body) prolong() bool {
+func (b *Body) prolong() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.endless {
 		return false
 	}
-	if b.endless = true; b.err == io.EOF { //nolint:errorlint // complete sets it bare.
+	if b.endless = true; b.err == io.EOF { //nolint:errorlint // Complete sets it bare.
 		b.err = nil
 	}
 	return true
 }
 
-// catchUp takes in what the reader has done, and returns the memory that this freed.
-func (b *body) catchUp() (refund int) {
+// CatchUp takes in what the reader has done, and returns the memory that this freed.
+func (b *Body) CatchUp() (refund int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	refund, b.freed = b.freed, 0
-	b.charged -= refund
-	b.awaited, b.ownDeadline = b.awaited || b.asked, b.limit != NoDeadline && !b.dropped
+	b.Charged -= refund
+	b.Awaited, b.OwnDeadline = b.Awaited || b.asked, b.limit != NoDeadline && !b.dropped
 	return refund
 }
 
-// abandon discards what has arrived and what still will, and returns the memory that this freed.
-func (b *body) abandon() (refund int) {
+// Abandon discards what has arrived and what still will, and returns the memory that this freed.
+func (b *Body) Abandon() (refund int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.parts.Len() > 0 || b.err == nil {
@@ -143,8 +146,21 @@ func (b *body) abandon() (refund int) {
 	for b.parts.Len() > 0 {
 		b.parts.Pop().Release()
 	}
-	refund = b.charged
-	b.dropped, b.awaited, b.ownDeadline, b.charged, b.freed = true, true, false, 0, 0
+	refund = b.Charged
+	b.dropped, b.Awaited, b.OwnDeadline, b.Charged, b.freed = true, true, false, 0, 0
 	b.changed.Broadcast()
 	return refund
+}
+
+// Abandoned reports whether Abandon has been called.
+func (b *Body) Abandoned() bool { return b.dropped }
+
+// Held is the memory of the parts that the reader has yet to take.
+func (b *Body) Held() (bytes int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for i := range b.parts.Len() {
+		bytes += b.parts.At(i).Cap()
+	}
+	return bytes
 }
