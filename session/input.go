@@ -2,6 +2,7 @@ package session
 
 import (
 	"cmp"
+	"math/bits"
 
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/buffer"
@@ -79,8 +80,9 @@ func (in *input) keep(data []byte) {
 		old := in.bytes()
 		grown := buffer.Get(in.capacityFor(len(old), len(data)))
 		grown.B = append(grown.B, old...)
-		// A pooled buffer counts as live, and the heap may grow to twice that. A crowd outgrows every size in turn.
-		if len(old) < handoff.LargeFrame/8 || in.env.Account.Share() == memory.Unlimited {
+		// A pooled buffer counts as live, and the heap may grow to twice that. A crowd outgrows every size in turn,
+		// while those with grants follow each other through the same few.
+		if len(old) < handoff.LargeFrame/8 || in.grant.Size > 0 || in.env.Account.Share() == memory.Unlimited {
 			in.kept.Release()
 		}
 		in.kept, in.keptAt = grown, 0
@@ -92,6 +94,9 @@ func (in *input) keep(data []byte) {
 // capacityFor follows the bytes received, never a length that the peer declares.
 func (in *input) capacityFor(old, added int) int {
 	size := old + added
+	if in.grant.Size > size {
+		return min(1<<bits.Len(uint(size)), in.grant.Size)
+	}
 	if cmp.Or(old, added) < handoff.LargeFrame || in.undecoded || in.env.Account.Share() != memory.Unlimited {
 		return size + old/4
 	}

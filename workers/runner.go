@@ -52,7 +52,8 @@ type runner struct {
 	origin    *origin // the latest
 	small     [smallReply]byte
 	large     *buffer.Buffer
-	lastReply int // its size, as a guess at the next one's
+	lastReply int  // its size, as a guess at the next one's
+	echoes    bool // the last large request had a large reply
 }
 
 // A summary is what the pool learns from a finished job.
@@ -197,11 +198,14 @@ func (r *runner) next() bool {
 // handle runs the handler, and reports whether it has also moved the job on to the next request.
 func (r *runner) handle(payload []byte) bool {
 	job, reply := r.job, r.small[:0]
-	if size := max(len(payload), min(r.lastReply, largestGuess)); size > smallReply {
-		reply = r.largeReply(size)
+	if max(len(payload), r.lastReply) > smallReply {
+		reply = r.largeReply(len(payload))
 	}
 	reply, err := r.protocol.Handler(r.enter(), r.conn, payload, reply)
 	length, unsent := job.Length, reply != nil
+	if len(payload) > smallReply {
+		r.echoes = len(reply) > smallReply
+	}
 	if r.lastReply = len(reply); err == nil && !job.Touched() {
 		if unsent {
 			err, unsent = job.Send(r.protocol.Codec, reply, r.tag), false
@@ -223,7 +227,15 @@ func (r *runner) handle(payload []byte) bool {
 }
 
 // largeReply is never replaced by what a handler returns, which may be memory of the handler's own.
-func (r *runner) largeReply(size int) []byte {
+// An upload gets none: the budget does not count it, and it would double what each running one holds.
+func (r *runner) largeReply(requestSize int) []byte {
+	size := min(r.lastReply, largestGuess)
+	if r.echoes {
+		size = max(size, requestSize)
+	}
+	if size <= smallReply {
+		return r.small[:0]
+	}
 	if r.large.Cap() < size {
 		r.large.Release()
 		r.large = buffer.Get(size)

@@ -25,7 +25,7 @@ const (
 	// Each connection's share is a fixed part of what is free, so any number of them together never take it all.
 	sharesOfFree = 2048
 	// mostShare keeps a crowd's shares from using up the room in which its large frames could finish.
-	mostShare = 8 << 10
+	mostShare = 4 << 10
 	// A job's reply must fit this often into what is free, so large replies stop long before small ones.
 	repliesInFree = 64
 )
