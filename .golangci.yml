@@ -44,7 +44,7 @@ linters:
         - name: receiver-naming
         - name: unreachable-code
 
-    # Imports point one way: cmd -> services and netcal -> hsha -> io/transport -> (workers -> session, io/reactor)
+    # Imports point one way: cmd -> services and netcal -> hsha -> io/transport -> (workers, session, io/reactor)
     # -> (wake, io/poller, io/socket, codec). Each rule forbids the whole module and then names what its layer may use.
     # A name that ends in $ is that package alone; any other covers the packages below it too.
     depguard:
@@ -70,7 +70,7 @@ linters:
             - github.com/hsha-go/hsha/io/socket
             - github.com/hsha-go/hsha/wake
         session:
-          files: ["**/session/*.go", "!$test"]
+          files: ["**/session/*.go", "**/internal/handoff/*.go", "!$test"]
           list-mode: lax
           deny: *module
           allow:
@@ -78,9 +78,13 @@ linters:
             - github.com/hsha-go/hsha/internal/buffer
             - github.com/hsha-go/hsha/internal/fifo
             - github.com/hsha-go/hsha/internal/guard
+            - github.com/hsha-go/hsha/internal/fault
+            - github.com/hsha-go/hsha/internal/handoff
             - github.com/hsha-go/hsha/internal/memory
+            - github.com/hsha-go/hsha/internal/mono
+        # The synchronous half cannot name a session.
         workers:
-          files: ["**/workers/*.go", "!$test"]
+          files: ["**/workers/*.go", "**/internal/handler/*.go", "!$test"]
           list-mode: lax
           deny: *module
           allow:
@@ -91,8 +95,11 @@ linters:
             - github.com/hsha-go/hsha/internal/machine
             - github.com/hsha-go/hsha/internal/memory
             - github.com/hsha-go/hsha/internal/block
+            - github.com/hsha-go/hsha/internal/fault
+            - github.com/hsha-go/hsha/internal/handler
+            - github.com/hsha-go/hsha/internal/handoff
+            - github.com/hsha-go/hsha/internal/mono
             - github.com/hsha-go/hsha/internal/weakchan
-            - github.com/hsha-go/hsha/session
             - github.com/hsha-go/hsha/wake
         drivers:
           files: ["**/io/internal/driver/*.go", "!$test"]

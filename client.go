@@ -13,8 +13,8 @@ import (
 
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/client"
+	"github.com/hsha-go/hsha/internal/handler"
 	"github.com/hsha-go/hsha/io/transport"
-	"github.com/hsha-go/hsha/workers"
 )
 
 // A Client calls a back end that gives one answer to each request; for one that also pushes, see [Server.Dial].
@@ -72,7 +72,7 @@ func (c *Client) Connect(ctx context.Context) error {
 func (c *Client) Call(ctx context.Context, request, reply []byte) ([]byte, error) {
 	link, err := c.link(ctx)
 	if err == nil {
-		err = workers.RefuseInline(ctx)
+		err = handler.RefuseInline(ctx)
 	}
 	if err != nil {
 		return reply, errors.Join(ErrNotSent, err)
@@ -92,7 +92,7 @@ func (c *Client) Go(ctx context.Context, request []byte, done func(answer []byte
 
 // Forward is [Client.Go] for a handler whose reply is the answer: it calls [Defer], and gives Done the outcome.
 func (c *Client) Forward(ctx context.Context, request []byte) {
-	reply := workers.Defer(ctx)
+	reply := handler.Defer(ctx)
 	if link, err := c.link(ctx); err != nil {
 		reply.Done(nil, errors.Join(ErrNotSent, err))
 	} else {
@@ -102,7 +102,7 @@ func (c *Client) Forward(ctx context.Context, request []byte) {
 
 func (c *Client) link(ctx context.Context) (*client.Link, error) {
 	var home transport.Home // zero stands for the calls that are not a handler's
-	if conn, _ := workers.ConnOf(ctx); conn != nil {
+	if conn, _ := handler.ConnOf(ctx); conn != nil {
 		home = transport.HomeOf(conn)
 	}
 	if links := c.links.Load(); links != nil && (*links)[home] != nil {

@@ -15,11 +15,10 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/hsha-go/hsha/codec"
+	"github.com/hsha-go/hsha/internal/handler"
 	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/io/transport"
-	"github.com/hsha-go/hsha/session"
-	"github.com/hsha-go/hsha/workers"
 )
 
 // largestFrame is what MaxFrame's Off means: offsets within a frame take 32 bits.
@@ -115,7 +114,7 @@ func (s *Server) newProtocol(limits Limits) *transport.Protocol {
 	p := &transport.Protocol{
 		TLS: s.TLS, ProxyFrom: s.ProxyFrom, CancelAtEOF: s.CancelAtEOF, LogPayloads: s.LogPayloads, OnShutdown: s.OnShutdown,
 	}
-	p.Config = session.Config{
+	p.Config = handoff.Config{
 		Codec:          withOwnPrefixes(s.Codec),
 		MaxFrame:       min(size(limits.MaxFrame), size(limits.MaxMemory)/framesPerMemory, largestFrame),
 		MaxPending:     min(size(limits.MaxPending), math.MaxInt/4),
@@ -141,30 +140,30 @@ func (s *Server) newProtocol(limits Limits) *transport.Protocol {
 }
 
 // adaptFunctions gives the user's functions to the engine, which cannot name Conn.
-func (s *Server) adaptFunctions(p *workers.Protocol) {
-	if handler := s.Handler; handler != nil {
-		p.Handler = func(ctx context.Context, c *workers.Conn, request, reply []byte) ([]byte, error) {
-			return handler(ctx, (*Conn)(c), request, reply)
+func (s *Server) adaptFunctions(p *handler.Protocol) {
+	if handle := s.Handler; handle != nil {
+		p.Handler = func(ctx context.Context, c *handler.Conn, request, reply []byte) ([]byte, error) {
+			return handle(ctx, (*Conn)(c), request, reply)
 		}
 	}
 	if s.OnOpen != nil {
 		p.Hooks |= handoff.OpenHook
-		p.OnOpen = func(ctx context.Context, c *workers.Conn) error { return s.OnOpen(ctx, (*Conn)(c)) }
+		p.OnOpen = func(ctx context.Context, c *handler.Conn) error { return s.OnOpen(ctx, (*Conn)(c)) }
 	}
 	if s.OnDrain != nil {
 		p.Hooks |= handoff.DrainHook
-		p.OnDrain = func(ctx context.Context, c *workers.Conn) { s.OnDrain(ctx, (*Conn)(c)) }
+		p.OnDrain = func(ctx context.Context, c *handler.Conn) { s.OnDrain(ctx, (*Conn)(c)) }
 	}
 	if s.OnClose != nil {
 		p.Hooks |= handoff.CloseHook
-		p.OnClose = func(c *workers.Conn, cause error) { s.OnClose((*Conn)(c), cause) }
+		p.OnClose = func(c *handler.Conn, cause error) { s.OnClose((*Conn)(c), cause) }
 	}
 	if s.OnFarewell != nil {
 		p.Farewell = true
-		p.OnFarewell = func(c *workers.Conn, cause error) []byte { return s.OnFarewell((*Conn)(c), cause) }
+		p.OnFarewell = func(c *handler.Conn, cause error) []byte { return s.OnFarewell((*Conn)(c), cause) }
 	}
 	if s.OnError != nil {
-		p.OnError = func(c *workers.Conn, err error, request, reply []byte) ([]byte, bool) {
+		p.OnError = func(c *handler.Conn, err error, request, reply []byte) ([]byte, bool) {
 			return s.OnError((*Conn)(c), err, request, reply)
 		}
 	}

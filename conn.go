@@ -6,15 +6,15 @@ import (
 	"net"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/handler"
 	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/mono"
-	"github.com/hsha-go/hsha/workers"
 )
 
 // A Conn is a handle to one connection. Any goroutine may use it, also after the connection has closed.
-type Conn workers.Conn
+type Conn handler.Conn
 
-func (c *Conn) inner() *workers.Conn { return (*workers.Conn)(c) }
+func (c *Conn) inner() *handler.Conn { return (*handler.Conn)(c) }
 
 // ID is unique among the connections of one server.
 func (c *Conn) ID() uint64 { return c.inner().ID() }
@@ -71,4 +71,4 @@ func (c *Conn) Report(failure error) { c.inner().Report(failure) }
 
 // State returns the connection's value of type T, which starts as the zero value. Every call gives the same pointer.
 // Unless [Server.Parallel] is above 1, a connection's handlers and hooks may use it without a lock.
-func State[T any](c *Conn) *T { return workers.State[T](c.inner()) }
+func State[T any](c *Conn) *T { return handler.State[T](c.inner()) }

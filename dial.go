@@ -3,15 +3,15 @@ package hsha
 import (
 	"context"
 
+	"github.com/hsha-go/hsha/internal/handler"
 	"github.com/hsha-go/hsha/io/transport"
-	"github.com/hsha-go/hsha/workers"
 )
 
 // Dial connects to "host:port" or "unix:/path", and serves the connection as if it had been accepted, from OnOpen on.
 // [Server.TLS] is then the client's side. Given a handler's context, and a [Server.Host] that makes it the same
 // engine, it chooses that handler's reactor. It waits, so it fails in a handler that is [Server.Inline].
 func (s *Server) Dial(ctx context.Context, address string) (*Conn, error) {
-	if err := workers.RefuseInline(ctx); err != nil {
+	if err := handler.RefuseInline(ctx); err != nil {
 		return nil, err
 	}
 	if err := s.start(false); err != nil {

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/hsha-go/hsha/workers"
+	"github.com/hsha-go/hsha/internal/handler"
 )
 
 // Hijack makes a running handler's connection a net.Conn. Its input is what is unread of a streamed body and then all
@@ -17,25 +17,25 @@ import (
 // pass it on, and its own reply is ignored. If it fails or panics, the connection is closed. [Conn.Send] fails from
 // then on, and OnError may answer an earlier deferred request while the handler runs.
 func Hijack(ctx context.Context) (*HijackedConn, error) {
-	if conn, _ := workers.ConnOf(ctx); conn == nil || conn.Endpoint().Datagrams {
+	if conn, _ := handler.ConnOf(ctx); conn == nil || conn.Endpoint().Datagrams {
 		return nil, errors.New("hsha: Hijack needs the context of a stream connection's handler")
 	}
-	reply := workers.Defer(ctx)
+	reply := handler.Defer(ctx)
 	if !reply.Hijack() {
 		return nil, errors.New("hsha: the request is answered or hijacked already")
 	}
 	h := &HijackedConn{reply: reply}
-	h.conn, _ = workers.ConnOf(ctx)
+	h.conn, _ = handler.ConnOf(ctx)
 	// Programs get away with dropping a socket, which the collector closes.
-	h.cleanup = runtime.AddCleanup(h, func(reply *workers.Reply) { reply.Done(nil, ErrClose) }, reply)
+	h.cleanup = runtime.AddCleanup(h, func(reply *handler.Reply) { reply.Done(nil, ErrClose) }, reply)
 	return h, nil
 }
 
 // A HijackedConn is a [net.Conn] whose I/O the reactor does. It counts against the limits on connections and memory,
 // and of the timeouts only [Limits.WriteTimeout] applies. [Server.Shutdown] waits until it is closed.
 type HijackedConn struct {
-	reply               *workers.Reply
-	conn                *workers.Conn
+	reply               *handler.Reply
+	conn                *handler.Conn
 	cleanup             runtime.Cleanup
 	closed, outputEnded atomic.Bool
 }

@@ -5,8 +5,8 @@ import (
 	"iter"
 
 	"github.com/hsha-go/hsha/codec"
+	"github.com/hsha-go/hsha/internal/handler"
 	"github.com/hsha-go/hsha/internal/handoff"
-	"github.com/hsha-go/hsha/workers"
 )
 
 // Send pushes a message that answers no request. It copies and frames the message and never blocks. The message
@@ -46,7 +46,7 @@ func (c *Conn) Backlog() int {
 //
 // The message is queued after the iteration ends, so a lock that orders broadcasts must cover the whole call.
 func Broadcast(message []byte, to iter.Seq[*Conn]) error {
-	_, err := workers.Broadcast(message, handles(to), false)
+	_, err := handler.Broadcast(message, handles(to), false)
 	return err
 }
 
@@ -54,7 +54,7 @@ func Broadcast(message []byte, to iter.Seq[*Conn]) error {
 // and then waits until those that lag have caught up or stalled, or fails when ctx ends. Only a stalled receiver is
 // ever closed for falling behind.
 func BroadcastContext(ctx context.Context, message []byte, to iter.Seq[*Conn]) error {
-	laggards, err := workers.Broadcast(message, handles(to), true)
+	laggards, err := handler.Broadcast(message, handles(to), true)
 	if err != nil {
 		return err
 	}
@@ -64,13 +64,13 @@ func BroadcastContext(ctx context.Context, message []byte, to iter.Seq[*Conn]) e
 // Broadcast is [BroadcastContext] for a message that c's peer has sent. In place of waiting it holds back c's later
 // requests, so it may be called under a lock or with [Server.Inline].
 func (c *Conn) Broadcast(message []byte, to iter.Seq[*Conn]) error {
-	laggards, err := workers.Broadcast(message, handles(to), true)
+	laggards, err := handler.Broadcast(message, handles(to), true)
 	laggards.Delay(c.inner())
 	return err
 }
 
-func handles(conns iter.Seq[*Conn]) iter.Seq[*workers.Conn] {
-	return func(yield func(*workers.Conn) bool) {
+func handles(conns iter.Seq[*Conn]) iter.Seq[*handler.Conn] {
+	return func(yield func(*handler.Conn) bool) {
 		conns(func(c *Conn) bool { return yield(c.inner()) })
 	}
 }

@@ -4,13 +4,13 @@ import (
 	"context"
 	"time"
 
-	"github.com/hsha-go/hsha/workers"
+	"github.com/hsha-go/hsha/internal/handler"
 )
 
 // A Reply is the place of one request's answer, kept in order until [Reply.Done]. Any goroutine may use it.
-type Reply workers.Reply
+type Reply handler.Reply
 
-func (r *Reply) inner() *workers.Reply { return (*workers.Reply)(r) }
+func (r *Reply) inner() *handler.Reply { return (*handler.Reply)(r) }
 
 // Defer lets a handler answer later. When the handler returns, its worker is free and the connection's next request
 // may start, but the reply keeps its place. The request counts against the limits, and delays [Server.Shutdown],
@@ -20,7 +20,7 @@ func (r *Reply) inner() *workers.Reply { return (*workers.Reply)(r) }
 // The context must be the handler's own or derived from it, and the handler must not have returned, or Defer panics.
 // Calling it again gives the same Reply. The bytes that the handler then returns are ignored. If it fails or panics,
 // the Reply is done with that error. If it returns [ErrClose], the connection closes once the Reply is done.
-func Defer(ctx context.Context) *Reply { return (*Reply)(workers.Defer(ctx)) }
+func Defer(ctx context.Context) *Reply { return (*Reply)(handler.Defer(ctx)) }
 
 // Done finishes the request with what a [Handler] would have returned, and never blocks. The reply is copied and
 // framed. After a Write, an error resets the connection without [Server.OnError], since half a reply is out.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/hsha-go/hsha/io/transport"
+	"github.com/hsha-go/hsha/internal/stats"
 )
 
 // Stats is a server's counters since it started, and its gauges now.
@@ -25,7 +25,7 @@ type Stats struct {
 	// Accepted counts connections.
 	Accepted uint64
 	// Closes counts closed connections, indexed by [CloseCause].
-	Closes [len(transport.Counters{}.Closes)]uint64
+	Closes [len(stats.Counters{}.Closes)]uint64
 	// Requests counts requests that were run or refused.
 	Requests uint64
 	// Busy counts requests refused after MaxQueueWait.
@@ -63,7 +63,7 @@ func (s *Server) Stats() (total Stats) {
 	return total
 }
 
-func (s *Stats) addCounters(c transport.Counters) {
+func (s *Stats) addCounters(c stats.Counters) {
 	s.Add(&Stats{
 		c.Listeners, c.Conns, c.Queued, c.Workers, c.Buffered, c.Stalled, c.Accepted, c.Closes, c.Requests, c.Busy,
 		c.Panics, c.Timeouts, c.BytesRead, c.BytesWritten, c.Pauses, c.Wakeups, c.DroppedPackets,
@@ -101,7 +101,7 @@ func (s *Stats) Add(other *Stats) {
 type CloseCause int
 
 // String gives a name fit for a metric's label.
-func (c CloseCause) String() string { return transport.CloseName(int(c)) }
+func (c CloseCause) String() string { return stats.CloseName(int(c)) }
 
 // A Histogram counts durations in buckets that each span four times the last, from about 1 µs to about 17 s.
 type Histogram struct {
@@ -111,7 +111,7 @@ type Histogram struct {
 }
 
 // Bound is the upper end of bucket i.
-func (*Histogram) Bound(i int) time.Duration { return 1 << (transport.FirstBucketBits + 2*i) }
+func (*Histogram) Bound(i int) time.Duration { return 1 << (stats.FirstBucketBits + 2*i) }
 
 func (h *Histogram) add(other *Histogram) {
 	for i, count := range other.Counts {

@@ -5,8 +5,8 @@ import (
 	"crypto/tls"
 	"errors"
 
+	"github.com/hsha-go/hsha/internal/handler"
 	"github.com/hsha-go/hsha/io/transport"
-	"github.com/hsha-go/hsha/workers"
 )
 
 // Switch changes the protocol of a running handler's connection. After this request's reply, the connection has the
@@ -17,7 +17,7 @@ import (
 // Bytes that the peer has sent ahead go to the new codec, provided that the old one marked the request with
 // codec.Pivot. If it did not, and has decoded them, the connection is closed after the reply.
 func Switch(ctx context.Context, to *Server) error {
-	conn, _ := workers.ConnOf(ctx)
+	conn, _ := handler.ConnOf(ctx)
 	if conn == nil {
 		return errors.New("hsha: Switch needs a handler's context")
 	}

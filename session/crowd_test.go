@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
 )
@@ -119,12 +120,13 @@ func (w *world) errand(size int) (name string, s script) {
 func (w *world) playCrowd() {
 	const maxFrame = 256 << 10
 	budget := pick(w, 4<<20, 8<<20)
-	w.config = Config{
+	w.config = handoff.Config{
 		Codec: simCodec{}, MaxFrame: maxFrame, MaxPending: pick(w, 64<<10, 256<<10), Parallel: 1,
-		MaxQueueWait: mono.Never, RequestTimeout: mono.Never, IdleTimeout: mono.Never, ReadTimeout: mono.Never, WriteTimeout: mono.Never,
+		MaxQueueWait: mono.Never, RequestTimeout: mono.Never,
+		IdleTimeout: mono.Never, ReadTimeout: mono.Never, WriteTimeout: mono.Never,
 	}
 	w.second = w.config
-	w.calm, w.largestRead, w.largestReply = true, MaxRead, pick(w, 60<<10, 120<<10, 250<<10)
+	w.calm, w.largestRead, w.largestReply = true, handoff.MaxRead, pick(w, 60<<10, 120<<10, 250<<10)
 	w.build(budget, pick(w, 1, 2), pick(w, 8, min(32, budget/w.largestReply)))
 	cr := &crowd{world: w, lastMove: w.now}
 	arrivals := cr.plan(budget * pick(w, 2, 4) / w.largestReply)

@@ -10,13 +10,9 @@ import (
 	"github.com/hsha-go/hsha/internal/memory"
 )
 
-const (
-	// MaxRead is the most that ReadRoom allows.
-	MaxRead = 256 << 10
-	// bodyShare lets a handler that waits for its body have a whole TLS record of it, however little memory is left:
-	// the handler holds more, and frees it only by going on.
-	bodyShare = 20 << 10
-)
+// bodyShare lets a handler that waits for its body have a whole TLS record of it, however little memory is left:
+// the handler holds more, and frees it only by going on.
+const bodyShare = 20 << 10
 
 // input is the bytes that have not become requests yet.
 type input struct {
@@ -153,7 +149,7 @@ func (in *input) room(share int) (int, memory.Want) {
 	// What fits the buffer is paid for, so a frame that trickles needs no grant.
 	switch room := max(share, in.grant.Size, in.kept.Cap()-in.keptAt) - partial; {
 	case room > 0:
-		return min(room, MaxRead), memory.WantNothing
+		return min(room, handoff.MaxRead), memory.WantNothing
 	case partial == 0:
 		return 0, memory.WantShare
 	case in.grant.Overdraft:
@@ -166,7 +162,7 @@ func (in *input) room(share int) (int, memory.Want) {
 // it idle several times over.
 func readSize(env *Env, partial int) int {
 	const readsPerBudget, least = 1024, 4 << 10
-	return min(MaxRead, max(min(env.MaxPending, env.Account.Budget.Limit()/readsPerBudget), partial, least))
+	return min(handoff.MaxRead, max(min(env.MaxPending, env.Account.Budget.Limit()/readsPerBudget), partial, least))
 }
 
 // frameSizes is what to ask for with WantFrame: the next grant, and one that is sure to be enough.

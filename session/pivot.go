@@ -62,7 +62,8 @@ func (s *Session) Switch(env *Env, take bool) (arrived *buffer.Buffer) {
 	w := s.work
 	if env != s.env {
 		s.hooked |= s.env.Hooks & handoff.CloseHook
-		if w.schedule.hooks = env.Hooks & handoff.OpenHook; w.ending.stopping() && !env.Duplex || env.HalfOpen && w.input.eof {
+		w.schedule.hooks = env.Hooks & handoff.OpenHook
+		if w.ending.stopping() && !env.Duplex || env.HalfOpen && w.input.eof {
 			w.schedule.hooks |= env.Hooks & handoff.DrainHook
 		}
 		if env.Duplex {

@@ -76,22 +76,29 @@ func (s *Session) hear(kernel Queues, now mono.Time) {
 	}
 }
 
-// Stalled returns the memory that closing the session would free, if its peer has stalled, and else 0. It asks the
-// kernel before it says so. It is called only while others wait, so it also takes back an unused grant.
+// YieldGrant is called while others wait for memory. It gives back the room of a frame that only trickles.
+func (s *Session) YieldGrant(now mono.Time) {
+	w := s.work
+	if w == nil || s.phase == Closed || now-w.reading.lastBulk < grantTenure {
+		return
+	}
+	// Overdrafts are few, and a lost segment can take minutes. What it has so far stays charged, so the budget must hold.
+	in, budget := &w.input, s.env.Account.Budget
+	if in.grant.Overdraft && w.reading.excused && !budget.Full() {
+		in.grant.Overdraft = false
+		budget.Repay()
+	}
+	if !in.grant.Overdraft {
+		in.endGrant()
+	}
+}
+
+// Stalled returns the memory that closing the session would free, if its peer has stalled, and else 0. It brings the
+// peer's clocks up to date from the kernel before it says so.
 func (s *Session) Stalled(now mono.Time, kernel func() Queues) int {
 	w := s.work
 	if w == nil || s.phase == Closed {
 		return 0
-	}
-	// Overdrafts are few, and a lost segment can take minutes. What it has so far stays charged, so the budget must hold.
-	if in := &w.input; now-w.reading.lastBulk >= grantTenure {
-		if budget := s.env.Account.Budget; in.grant.Overdraft && w.reading.excused && !budget.Full() {
-			in.grant.Overdraft = false
-			budget.Repay()
-		}
-		if !in.grant.Overdraft {
-			in.endGrant()
-		}
 	}
 	// A peer that has yet to get its replies may be waiting for them before it sends on.
 	reading := !w.writing.watching && s.Expects() && (!w.reading.asked || w.reading.pace.Stalled(now))

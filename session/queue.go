@@ -84,7 +84,9 @@ func (q *requestQueue) newBatch(room int) *batch {
 
 // add queues requests that lie in data. It copies that, unless it is given the buffer that holds it.
 // With a body, there is just one.
-func (q *requestQueue) add(requests []handoff.Request, data []byte, holder *buffer.Buffer, body *handoff.Body, now mono.Time) {
+func (q *requestQueue) add(
+	requests []handoff.Request, data []byte, holder *buffer.Buffer, body *handoff.Body, now mono.Time,
+) {
 	if body == nil && holder == nil && q.joinLast(requests, data) {
 		return
 	}

@@ -27,7 +27,7 @@ func (s *Session) ReadRoom() int {
 // share never shuts out a back end's answers, which let handlers finish and free what they hold.
 func (s *Session) share() int {
 	if s.env.Duplex && !s.env.HalfOpen {
-		return max(s.env.Account.Share(), MaxRead)
+		return max(s.env.Account.Share(), handoff.MaxRead)
 	}
 	return s.env.Account.Share()
 }
@@ -47,8 +47,8 @@ func (s *Session) room() (int, memory.Want) {
 	switch {
 	case in.eof || s.phase == Closed:
 		return 0, memory.WantNothing
-	case !s.takesInput():
-		return MaxRead, memory.WantNothing // to discard, so that a peer that is still sending gets to read our replies
+	case !s.takesInput(): // to discard, so that a peer that is still sending gets to read our replies
+		return handoff.MaxRead, memory.WantNothing
 	case in.undecoded && in.kept != nil || w.queue.bytes+s.owed() >= limit && !finishingOnlyFrame && !in.bodyStarves():
 		if limit < s.env.MaxPending {
 			return 0, memory.WantEase

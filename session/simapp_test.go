@@ -139,7 +139,7 @@ func (c *call) abandon() {
 	}
 }
 
-// A simReply is a deferred reply, produced as package workers' Reply would: body first, then stream, then Done.
+// A simReply is a deferred reply, produced as package handler's Reply would: body first, then stream, then Done.
 type simReply struct {
 	handoff.Deferred
 	conn     *simConn

@@ -40,9 +40,9 @@ type simEvent struct {
 }
 
 func newSimReactor(w *world) *simReactor {
-	r := &simReactor{w: w, reviewDue: mono.Never, sweepDue: mono.Never, inline: simLine{w: w}}
+	r := &simReactor{w: w, reviewDue: mono.Never, sweepDue: mono.Never, inline: w.newLine()}
 	r.account.Budget, r.keeper.Account = w.budget, &r.account
-	for i, config := range [...]Config{w.config, w.second} {
+	for i, config := range [...]handoff.Config{w.config, w.second} {
 		r.envs[i] = Env{Config: config, Account: &r.account, Guard: &w.guard, OnPause: func() { w.seen["pause"]++ }}
 		r.envs[i].OnPanic = func(err *fault.PanicError) { must(err.Value == "simulated", "%v", err.Value) }
 	}
@@ -121,9 +121,9 @@ func (r *simReactor) startJobs() {
 			case c.env.Duplex:
 				urgent = append(urgent, task)
 			case c.env.Inline:
-				r.inline.ready.Push(task)
+				r.inline.Push(task, task.Demand())
 			default:
-				r.w.pool.line.ready.Push(task)
+				r.w.pool.line.Push(task, task.Demand())
 			}
 		}
 	}
@@ -137,7 +137,8 @@ func (r *simReactor) deliver(m simEvent) {
 	c := m.conn
 	r.w.progress()
 	if c.forgotten {
-		must(m.Kind != handoff.JobDone && m.Kind != handoff.ReplyDone && m.Kind != handoff.ReplyFailed, "forgotten before event %d", m.Kind)
+		must(m.Kind != handoff.JobDone && m.Kind != handoff.ReplyDone && m.Kind != handoff.ReplyFailed,
+			"forgotten before event %d", m.Kind)
 		if m.Kind == handoff.Pushed {
 			m.Backlog.Release(m.Data, r.w.budget)
 		}
@@ -170,7 +171,7 @@ func (r *simReactor) review() {
 	}
 }
 
-func (r *simReactor) holding() bool { return r.w.pool.line.held.Len()+r.inline.held.Len() > 0 }
+func (r *simReactor) holding() bool { return r.w.pool.line.Held()+r.inline.Held() > 0 }
 
 func (r *simReactor) shareMemory() {
 	r.keeper.Serve()
@@ -183,13 +184,13 @@ func (r *simReactor) shareMemory() {
 func (r *simReactor) sweep() {
 	r.sweepDue, r.lastSweep = mono.Never, r.w.now
 	if r.keeper.Serve(); r.holding() {
-		r.w.pool.line.reconsider()
-		r.inline.reconsider()
+		r.w.pool.line.Reconsider()
+		r.inline.Reconsider()
 		r.inline.runAll()
 	}
 	if r.keeper.Starving() || r.holding() {
 		for _, each := range r.w.reactors {
-			each.keeper.HeldJobs = r.w.pool.line.held.Len() / len(r.w.reactors)
+			each.keeper.HeldJobs = r.w.pool.line.Held() / len(r.w.reactors)
 			each.keeper.Reclaim(slices.Values(each.conns))
 		}
 	}
@@ -304,7 +305,7 @@ func (c *simConn) layerRoom() int {
 	if c.shaking() && c.Phase() <= Open {
 		return max(mostBeforeHandshake-c.socket.fed+c.layer.passed, 0)
 	}
-	return MaxRead
+	return handoff.MaxRead
 }
 
 func (c *simConn) readBuffer(shared []byte) []byte {
@@ -512,6 +513,8 @@ func (c *simConn) Resume(grant memory.Grant) {
 		c.Grant(grant, c.queues(), c.w.now)
 	}
 }
+
+func (c *simConn) YieldGrant() { c.Session.YieldGrant(c.w.now) }
 
 func (c *simConn) Stalled() int { return c.Session.Stalled(c.w.now, c.queues) }
 

@@ -47,7 +47,7 @@ func TestSimulation(t *testing.T) {
 func runSeeds(t *testing.T, count, group int, play func(*world)) map[string]int {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
-	seen, readBuffer := map[string]int{}, make([]byte, MaxRead)
+	seen, readBuffer := map[string]int{}, make([]byte, handoff.MaxRead)
 	synctest.Test(t, func(t *testing.T) {
 		for i := range count {
 			if i%group == 0 {
@@ -75,7 +75,7 @@ type world struct {
 	calmSince  mono.Time
 	readBuffer []byte
 
-	config, second Config // the protocol that connections begin with, and the other
+	config, second handoff.Config // the protocol that connections begin with, and the other
 	largestRead    int
 	largestReply   int
 	budget         *memory.Budget
@@ -138,7 +138,8 @@ func (w *world) run(play func(*world)) (problem any) {
 }
 
 func (w *world) build(budget, reactors, workers int) {
-	w.budget, w.pool = memory.NewBudget(budget), simPool{line: simLine{w: w}, size: workers}
+	w.budget = memory.NewBudget(budget)
+	w.pool = simPool{w: w, line: w.newLine(), size: workers}
 	for range reactors {
 		w.reactors = append(w.reactors, newSimReactor(w))
 	}
@@ -182,7 +183,7 @@ func (w *world) meanwhile() {
 
 func (w *world) randomConfigs() {
 	timeout := func() time.Duration { return pick(w, mono.Never, mono.Never, 100*time.Millisecond) }
-	first := Config{
+	first := handoff.Config{
 		Codec: simCodec{}, MaxFrame: simMaxFrame, MaxQueueWait: pick(w, mono.Never, mono.Never, mono.Never, time.Hour),
 		OneWay: w.oneIn(6), Inline: w.oneIn(8), Unordered: w.oneIn(5), Farewell: w.oneIn(5),
 		RequestTimeout: timeout(), IdleTimeout: timeout(), ReadTimeout: timeout(), WriteTimeout: timeout(),
@@ -192,7 +193,7 @@ func (w *world) randomConfigs() {
 		first.Inline, first.Duplex, first.OneWay, first.Unordered, first.Farewell = true, true, false, false, false
 	}
 	w.config, w.second = first, first
-	for _, c := range [...]*Config{&w.config, &w.second} {
+	for _, c := range [...]*handoff.Config{&w.config, &w.second} {
 		c.MaxPending, c.Parallel = pick(w, 1, 600, 8<<10, 1<<20), pick(w, 1, 1, 3)
 		if c.Hooks = pick(w, 0, handoff.OpenHook|handoff.DrainHook|handoff.CloseHook); outbound {
 			c.Parallel, c.Hooks = 1, handoff.CloseHook

@@ -4,99 +4,45 @@ import (
 	"slices"
 
 	"github.com/hsha-go/hsha/internal/fault"
-	"github.com/hsha-go/hsha/internal/fifo"
 	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
 )
 
-// A simLine holds jobs back as the line of package workers does.
 type simLine struct {
-	w           *world
-	ready, held fifo.Queue[*simJob]
-	forced      bool
-	reserve     memory.Reserve
-	replySize   memory.Estimate
+	memory.Line[*simJob]
 }
 
-func (l *simLine) expected(job *simJob) int {
-	switch {
-	case job.Kind != handoff.Requests:
-		return 0
-	case job.Expected.Measured():
-		return job.Expected.Size()
-	}
-	guess := min(l.replySize.Size(), l.w.budget.Limit()/64)
-	if l.w.budget.Tight() && l.w.budget.PeersCanHelp() {
-		return max(guess, memory.HandlerCost+memory.KernelCost)
-	}
-	return guess
-}
-
-func (l *simLine) mayRun(job *simJob) bool {
-	return job.Kind != handoff.Requests || l.w.budget.MayRun(l.expected(job), job.Expected.Measured())
-}
-
-// take returns the job that may start now, or nil.
-func (l *simLine) take() *simJob {
-	if l.held.Len() > 0 && l.mayRun(l.held.At(0)) {
-		l.forced = false
-		return l.held.Pop()
-	}
-	for l.ready.Len() > 0 {
-		job := l.ready.Pop()
-		if l.forced || l.mayRun(job) || !job.Expected.Measured() && l.reserve.Admits(l.w.budget, job.Arrived) {
-			l.forced = false
-			return job
-		}
-		l.w.seen["held job"]++
-		if l.held.Push(job); l.held.Len() == 1 {
-			job.conn.post(handoff.Event{Kind: handoff.Nudge})
-		}
-	}
-	return nil
-}
-
-func (l *simLine) reconsider() {
-	if l.held.Len() > 0 && l.ready.Len() == 0 && !l.w.budget.PeersCanHelp() {
-		l.ready.Push(l.held.Pop())
-		l.forced = true
-	}
-	unknown := false
-	l.held.Keep(func(job *simJob) bool {
-		if !l.mayRun(job) || unknown && !job.Expected.Measured() {
-			return true
-		}
-		unknown = unknown || !job.Expected.Measured()
-		l.ready.Push(job)
-		return false
-	})
+func (w *world) newLine() simLine {
+	return simLine{memory.Line[*simJob]{Budget: w.budget, OnHold: func(job *simJob) {
+		w.seen["held job"]++
+		job.conn.post(handoff.Event{Kind: handoff.Nudge})
+	}}}
 }
 
 // runAll is for a reactor's own line.
 func (l *simLine) runAll() {
-	for job := l.take(); job != nil; job = l.take() {
+	for l.Advance() {
+		job, _ := l.Take()
 		job.run(l)
 	}
 }
 
 // A simPool moves each of its workers one step at a time. Between any two, a session may act.
 type simPool struct {
+	w          *world
 	line       simLine
 	size, busy int
 	jobs       []*simJob
 }
 
 func (p *simPool) start() bool {
-	if p.busy == p.size {
+	if p.busy == p.size || !p.line.Advance() {
 		return false
 	}
-	job := p.line.take()
-	if job == nil {
-		return false
-	}
+	job, expected := p.line.Take()
 	p.busy, p.jobs, job.placed = p.busy+1, append(p.jobs, job), true
-	if expected := p.line.expected(job); expected > 4<<10 {
+	if expected > 4<<10 {
 		job.charge(expected)
 	}
 	job.begin(&p.line)
@@ -110,7 +56,7 @@ func (p *simPool) unplace(job *simJob, charge int) {
 }
 
 func (p *simPool) step() bool {
-	w := p.line.w
+	w := p.w
 	if w.oneIn(2) && p.start() {
 		return true
 	}
@@ -240,7 +186,7 @@ func (j *simJob) end() {
 	c.running, pool.jobs = slices.DeleteFunc(c.running, is), slices.DeleteFunc(pool.jobs, is)
 	j.running, c.halted, c.pushedTo = false, false, false
 	j.End(c.w.now)
-	j.line.replySize.Add(j.Length / max(j.Finished, 1))
+	j.line.Learn(j.Length / max(j.Finished, 1))
 	c.post(handoff.Event{Kind: handoff.JobDone, Job: j.Job})
 	pool.unplace(j, 0)
 }

@@ -92,6 +92,6 @@ func (s *Session) tickStop(now mono.Time, kernel Queues) {
 	}
 	// Making its next write fail is the only way to tell the peer. What has arrived is still read, to its end.
 	w.ending.stop.shut, w.input.cut = ShutBoth, true
-	w.ending.cutOff = w.reading.paused || kernel.Unread > MaxRead/4
+	w.ending.cutOff = w.reading.paused || kernel.Unread > handoff.MaxRead/4
 	s.advance(Open, fault.ErrServerClosed)
 }

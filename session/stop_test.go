@@ -8,15 +8,17 @@ import (
 
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/guard"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
 )
 
 func plainEnv() *Env {
 	return &Env{
-		Config: Config{
+		Config: handoff.Config{
 			Codec: codec.Lines(), MaxFrame: 100, MaxPending: 1 << 20, Parallel: 1,
-			MaxQueueWait: mono.Never, RequestTimeout: mono.Never, IdleTimeout: mono.Never, ReadTimeout: mono.Never, WriteTimeout: mono.Never,
+			MaxQueueWait: mono.Never, RequestTimeout: mono.Never,
+			IdleTimeout: mono.Never, ReadTimeout: mono.Never, WriteTimeout: mono.Never,
 		},
 		Account: &memory.Account{Budget: memory.NewBudget(1 << 20)}, Guard: new(guard.Guard),
 	}

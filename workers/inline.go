@@ -1,43 +1,28 @@
 package workers
 
 import (
-	"runtime"
-	"slices"
-	"strings"
-
 	"github.com/hsha-go/hsha/internal/fifo"
 	"github.com/hsha-go/hsha/internal/guard"
+	"github.com/hsha-go/hsha/internal/handler"
 	"github.com/hsha-go/hsha/internal/memory"
 )
 
 // An Inline stands in for the pool on one reactor, which runs its tasks itself.
 type Inline struct {
-	line   line
-	urgent fifo.Queue[Task] // free memory instead of taking it
-	next   inlineRun
-}
-
-type inlineRun struct {
-	runner runner
-	task   Task
-}
-
-//go:noinline
-func (i *inlineRun) Run() {
-	task := i.task
-	i.task = Task{}
-	i.runner.run(task)
+	line   memory.Line[handler.Task]
+	urgent fifo.Queue[handler.Task] // free memory instead of taking it
+	runner handler.InlineRunner
 }
 
 // NewInline returns an Inline for one reactor.
-func NewInline(budget *memory.Budget) *Inline { return &Inline{line: line{budget: budget}} }
+func NewInline(budget *memory.Budget) *Inline { return &Inline{line: newLine(budget)} }
 
 // Submit queues a task.
-func (i *Inline) Submit(task Task) {
-	if task.Conn.endpoint.Load().Duplex {
+func (i *Inline) Submit(task handler.Task) {
+	if task.Conn.Endpoint().Duplex {
 		i.urgent.Push(task)
 	} else {
-		i.line.ready.Push(task)
+		i.line.Push(task, task.Job.Demand())
 	}
 }
 
@@ -45,28 +30,17 @@ func (i *Inline) Submit(task Task) {
 // It reports whether a handler has said that it woke a goroutine.
 func (i *Inline) Run(g *guard.Guard, reconsider bool) (woke bool) {
 	for i.urgent.Len() > 0 {
-		i.next.task = i.urgent.Pop()
-		g.Run(&i.next)
+		i.runner.Run(i.urgent.Pop(), g)
 	}
 	if reconsider {
-		i.line.reconsider()
+		i.line.Reconsider()
 	}
-	for front := i.line.front(); front != nil; front = i.line.front() {
-		i.next.task = i.line.take(front)
-		g.Run(&i.next)
-		i.line.replySize.Add(i.next.runner.last.replySize)
+	for i.line.Advance() {
+		task, _ := i.line.Take()
+		i.line.Learn(i.runner.Run(task, g).ReplySize)
 	}
-	woke, i.next.runner.woke = i.next.runner.woke, false
-	return woke
+	return i.runner.TakeWoke()
 }
 
 // Holding reports whether tasks wait for memory.
-func (i *Inline) Holding() bool { return i.line.held.Len() > 0 }
-
-// calledInline reports whether the caller is a handler on a reactor, as opposed to a goroutine that it has started.
-func calledInline() bool {
-	stack := make([]uintptr, 512)
-	return slices.ContainsFunc(stack[:runtime.Callers(2, stack)], func(pc uintptr) bool {
-		return strings.HasSuffix(runtime.FuncForPC(pc-1).Name(), "workers.(*inlineRun).Run")
-	})
-}
+func (i *Inline) Holding() bool { return i.line.Held() > 0 }

@@ -1,3 +1,5 @@
+// Package workers is the synchronous half: a pond pool whose workers run the jobs that reactors submit. It is a part
+// of the engine, not of hsha's API. Workers never touch a descriptor or a session.
 package workers
 
 import (
@@ -7,6 +9,9 @@ import (
 
 	"github.com/alitto/pond/v2"
 
+	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/handler"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
 )
@@ -19,19 +24,14 @@ const worthAnother = 100 * time.Microsecond
 // Each pond task is a worker that takes jobs until it has been idle for a while. Waking a worker costs more than
 // hundreds of cheap jobs, so another is sent for, one at a time, only when the line is worth it or has stopped moving.
 type Pool struct {
-	budget    *memory.Budget
-	epoch     time.Time
-	onFailure func(c *Conn, err error, closes bool)
-
-	pond  pond.Pool
-	tasks sync.WaitGroup
+	host *handler.Host
+	pond pond.Pool
 	// These are copies, for those who do not take the lock.
 	ready, held, busy, detached atomic.Int32
 	spin                        atomic.Bool
-	thrift                      thrift
 
 	mu       sync.Mutex
-	line     line
+	line     memory.Line[handler.Task]
 	crew     crew
 	forecast forecast
 }
@@ -56,22 +56,27 @@ func (f *forecast) frontWillDo(waiting int) bool {
 	return f.front != nil && f.clock-f.since+time.Duration(waiting)*f.jobTime < worthAnother
 }
 
-// NewPool returns a pool of up to size workers, which start on demand. It tells onFailure, which must not block,
-// of each failure of a request, and whether that closes the connection.
-func NewPool(size int, budget *memory.Budget, epoch time.Time, onFailure func(*Conn, error, bool)) *Pool {
-	p := &Pool{budget: budget, epoch: epoch, onFailure: onFailure}
+// NewPool returns a pool of up to size workers, which start on demand.
+func NewPool(size int, host *handler.Host) *Pool {
+	p := &Pool{host: host, line: newLine(host.Budget)}
 	p.pond = pond.NewPool(0, pond.WithNonBlocking(true)) // the crew keeps to the size, which detached workers are beyond
-	p.line.budget, p.crew.size, p.forecast.jobTime = budget, size, time.Millisecond
+	p.crew.size, p.forecast.jobTime = size, time.Millisecond
 	return p
 }
 
+func newLine(budget *memory.Budget) memory.Line[handler.Task] {
+	// Some reactor must see to a task that is held.
+	nudge := func(t handler.Task) { t.Conn.Post(handoff.Event{Kind: handoff.Nudge}) }
+	return memory.Line[handler.Task]{Budget: budget, OnHold: nudge}
+}
+
 // Submit queues tasks, under one lock, and never blocks. It reports whether it woke a worker.
-// For as long as tasks are ready, the caller must call [Pool.Hurry] every [session.Slice].
-func (p *Pool) Submit(tasks []Task, now mono.Time) (woke bool) {
+// For as long as tasks are ready, the caller must call [Pool.Hurry] now and again.
+func (p *Pool) Submit(tasks []handler.Task, now mono.Time) (woke bool) {
 	p.mu.Lock()
 	p.forecast.clock = max(p.forecast.clock, now)
 	for _, task := range tasks {
-		p.line.ready.Push(task)
+		p.line.Push(task, task.Job.Demand())
 	}
 	return p.recruitAndUnlock()
 }
@@ -81,7 +86,7 @@ func (p *Pool) Submit(tasks []Task, now mono.Time) (woke bool) {
 func (p *Pool) Hurry(now mono.Time) (woke bool) {
 	p.mu.Lock()
 	f := &p.forecast
-	if f.clock = max(f.clock, now); f.front != nil && p.line.ready.Len() > 0 {
+	if f.clock = max(f.clock, now); f.front != nil && p.line.Ready() > 0 {
 		f.jobTime = max(f.jobTime, f.clock-f.since)
 	}
 	return p.recruitAndUnlock()
@@ -90,15 +95,19 @@ func (p *Pool) Hurry(now mono.Time) (woke bool) {
 // Reconsider is due now and again for as long as tasks are held.
 func (p *Pool) Reconsider() (woke bool) {
 	p.mu.Lock()
-	p.line.reconsider()
+	p.line.Reconsider()
 	return p.recruitAndUnlock()
 }
 
 // TakeOverdue removes the tasks that have waited past MaxQueueWait, for the caller to run, which only refuses them.
-func (p *Pool) TakeOverdue(now mono.Time) []Task {
+func (p *Pool) TakeOverdue(now mono.Time) []handler.Task {
 	p.mu.Lock()
 	defer p.recruitAndUnlock()
-	return p.line.takeOverdue(now)
+	overdue := p.line.Remove(func(t handler.Task) bool { return t.Overdue(now) })
+	for _, task := range overdue {
+		task.Job.Err = fault.ErrBusy
+	}
+	return overdue
 }
 
 // SetSpin says whether a worker that runs out of jobs should poll briefly for the next.
@@ -122,7 +131,7 @@ func (p *Pool) Stop() {
 	p.crew.stop()
 	p.mu.Unlock()
 	// pond's goroutines end with their tasks. Its own Stop would wait on a global pool, which testing/synctest forbids.
-	p.tasks.Wait()
+	p.host.Tasks.Wait()
 }
 
 func publish(to *atomic.Int32, value int) {
@@ -132,15 +141,15 @@ func publish(to *atomic.Int32, value int) {
 }
 
 func (p *Pool) unlock() {
-	publish(&p.ready, p.line.ready.Len())
-	publish(&p.held, p.line.held.Len())
+	publish(&p.ready, p.line.Ready())
+	publish(&p.held, p.line.Held())
 	publish(&p.busy, p.crew.busy)
 	p.mu.Unlock()
 }
 
 // recruitAndUnlock sends for a worker if tasks need one, and reports whether it did.
 func (p *Pool) recruitAndUnlock() bool {
-	if p.crew.coming > 0 || p.line.front() == nil || p.forecast.frontWillDo(p.line.ready.Len()) ||
+	if p.crew.coming > 0 || !p.line.Advance() || p.forecast.frontWillDo(p.line.Ready()) ||
 		p.crew.busy >= p.crew.size {
 		p.unlock()
 		return false
@@ -151,7 +160,7 @@ func (p *Pool) recruitAndUnlock() bool {
 		w.wakeup <- true
 		return true
 	}
-	p.tasks.Add(1)
+	p.host.Tasks.Add(1)
 	p.unlock()
 	_ = p.pond.Go(p.work) // it has no limit, and is never stopped
 	return true

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/handler"
 	"github.com/hsha-go/hsha/internal/machine"
 	"github.com/hsha-go/hsha/internal/memory"
 )
@@ -72,19 +73,19 @@ func (p *Pool) retire() {
 
 // A worker is one pond task: it takes jobs, spins, parks, and in the end retires.
 type worker struct {
-	runner
-	pool   *Pool
+	runner handler.Runner
 	wakeup chan bool // false dismisses it
 	// The pool's lock guards these.
-	placed  bool // it counts against the pool's size
-	charged int  // to the budget, for its job
-	kept    int  // of that, for a body
+	placed   bool // it counts against the pool's size
+	detached bool // it has given that up, to wait for a peer
+	charged  int  // to the budget, for its job
+	kept     int  // of that, for a body
 }
 
 // work is the pond task. It also ends when a handler calls runtime.Goexit, and then another takes its place.
 func (p *Pool) work() {
-	w := &worker{pool: p, wakeup: make(chan bool, 1)}
-	w.worker = w
+	w := &worker{wakeup: make(chan bool, 1)}
+	w.runner.OnDetach = func() { p.detach(w) }
 	dismissed := false
 	defer func() {
 		if !dismissed {
@@ -93,28 +94,29 @@ func (p *Pool) work() {
 			p.forecast.front = nil
 			p.recruitAndUnlock()
 		}
-		p.tasks.Done()
+		p.host.Tasks.Done()
 	}()
 	p.mu.Lock()
 	p.crew.coming--
 	for task, ok := p.next(w); ok; task, ok = p.next(w) {
-		w.run(task)
+		w.runner.Run(task)
+		last := w.runner.Last()
 		p.mu.Lock()
 		p.finish(w)
-		p.forecast.clock = max(p.forecast.clock, w.last.ended)
-		p.forecast.learn(w.last.ended - w.last.started)
-		p.line.replySize.Add(w.last.replySize)
+		p.forecast.clock = max(p.forecast.clock, last.Ended)
+		p.forecast.learn(last.Ended - last.Started)
+		p.line.Learn(last.ReplySize)
 	}
 	dismissed = true
 }
 
 // next is called with the lock held, and releases it. It reports false when the worker should end.
-func (p *Pool) next(w *worker) (task Task, ok bool) {
+func (p *Pool) next(w *worker) (_ handler.Task, ok bool) {
 	c := &p.crew
 	for maySpin := true; ; c.coming-- {
-		if front := p.line.front(); front != nil && c.busy < c.size {
-			task = p.line.take(front)
-			p.place(w, task)
+		if p.line.Advance() && c.busy < c.size {
+			task, replySize := p.line.Take()
+			p.place(w, task, replySize)
 			p.recruitAndUnlock()
 			return task, true
 		}
@@ -124,7 +126,7 @@ func (p *Pool) next(w *worker) (task Task, ok bool) {
 		switch {
 		case c.stopped:
 			p.unlock()
-			return task, false
+			return handler.Task{}, false
 		case maySpin && c.coming == 0 && p.spin.Load():
 			c.coming++
 			p.unlock()
@@ -135,7 +137,7 @@ func (p *Pool) next(w *worker) (task Task, ok bool) {
 			c.parked = append(c.parked, w)
 			p.scheduleRetirement()
 			if p.unlock(); !<-w.wakeup {
-				return task, false
+				return handler.Task{}, false
 			}
 		}
 		maySpin = false
@@ -144,11 +146,11 @@ func (p *Pool) next(w *worker) (task Task, ok bool) {
 }
 
 // place charges a large reply before it is made, since all the workers could be making one.
-func (p *Pool) place(w *worker, task Task) {
+func (p *Pool) place(w *worker, task handler.Task, replySize int) {
 	p.crew.busy++
 	p.forecast.front, p.forecast.since, w.placed = w, p.forecast.clock, true
-	if expected := p.line.expected(task); expected > smallReply {
-		w.charged = expected
+	if replySize > handler.SmallReply {
+		w.charged = replySize
 	}
 	if p.crew.size == memory.Unlimited && p.crew.busy > unchargedWorkers {
 		w.charged += memory.HandlerCost
@@ -157,20 +159,20 @@ func (p *Pool) place(w *worker, task Task) {
 		w.kept = memory.KeptBody
 	}
 	w.charged += w.kept
-	p.budget.AddReplies(w.charged)
+	p.host.Budget.AddReplies(w.charged)
 }
 
 func (p *Pool) unplace(w *worker, charge int) {
 	if w.placed {
 		p.crew.busy--
 	}
-	p.budget.AddReplies(charge - w.charged)
+	p.host.Budget.AddReplies(charge - w.charged)
 	w.placed, w.charged = false, charge
 }
 
 func (p *Pool) finish(w *worker) {
-	if p.unplace(w, 0); w.detached.Load() {
-		w.detached.Store(false)
+	if p.unplace(w, 0); w.detached {
+		w.detached = false
 		p.detached.Add(-1)
 	}
 }
@@ -179,6 +181,7 @@ func (p *Pool) finish(w *worker) {
 func (p *Pool) detach(w *worker) {
 	p.mu.Lock()
 	p.unplace(w, memory.HandlerCost+w.kept)
+	w.detached = true
 	p.detached.Add(1)
 	p.forecast.front = nil
 	p.recruitAndUnlock()

@@ -39,11 +39,13 @@ type Slab[T any] struct {
 // New returns a zero value, for which about count handles will be taken.
 func (s *Slab[T]) New(count int) *T {
 	if s.taken = 0; count <= few {
-		s.handles = cut(&s.small).handles[:]
-	} else {
-		s.handles = cut(&s.large).handles[:]
+		b := cut(&s.small)
+		s.handles = b.handles[:]
+		return &b.value
 	}
-	return s.handles[0].Value()
+	b := cut(&s.large)
+	s.handles = b.handles[:]
+	return &b.value
 }
 
 // cut trades allocations against the neighbours that a kept handle holds. It leaves room for the allocator's header.

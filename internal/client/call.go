@@ -13,7 +13,7 @@ import (
 	"github.com/hsha-go/hsha/internal/buffer"
 	"github.com/hsha-go/hsha/internal/fault"
 	"github.com/hsha-go/hsha/internal/fifo"
-	"github.com/hsha-go/hsha/workers"
+	"github.com/hsha-go/hsha/internal/handler"
 )
 
 // ErrNotSent marks the failure of a request that never left.
@@ -39,7 +39,7 @@ func (c *call) unanswered() bool { return !c.answered }
 type receiver struct {
 	waiter *waiter
 	done   func(answer []byte, err error)
-	reply  *workers.Reply
+	reply  *handler.Reply
 }
 
 func (r receiver) listens() bool { return r.waiter != nil || r.done != nil || r.reply != nil }

@@ -10,11 +10,12 @@ import (
 
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/handler"
 	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
+	"github.com/hsha-go/hsha/internal/stats"
 	"github.com/hsha-go/hsha/io/transport"
-	"github.com/hsha-go/hsha/workers"
 )
 
 const (
@@ -57,7 +58,7 @@ type Link struct {
 	waiting  line // for a wire
 	tags     tags
 	free     []*call
-	counters transport.Counters
+	counters stats.Counters
 	// now is the time spent under review, as of reviewedAt.
 	now        time.Duration
 	reviewedAt time.Time
@@ -123,7 +124,7 @@ func (l *Link) call(ctx context.Context, request, reply []byte, on *wire) ([]byt
 }
 
 func (l *Link) await(ctx context.Context, c *call, w *waiter) error {
-	if _, own := workers.ConnOf(ctx); own {
+	if _, own := handler.ConnOf(ctx); own {
 		return <-w.outcome // the review sees the context end
 	}
 	select {
@@ -141,7 +142,7 @@ func (l *Link) await(ctx context.Context, c *call, w *waiter) error {
 }
 
 // Go sends a request, and has its outcome given to done or, if that is nil, to reply.
-func (l *Link) Go(ctx context.Context, request []byte, done func([]byte, error), reply *workers.Reply) {
+func (l *Link) Go(ctx context.Context, request []byte, done func([]byte, error), reply *handler.Reply) {
 	to := receiver{done: done, reply: reply}
 	if _, err := l.send(ctx, request, to, nil); err != nil {
 		l.tell(to, nil, err)
@@ -149,7 +150,7 @@ func (l *Link) Go(ctx context.Context, request []byte, done func([]byte, error),
 }
 
 func (l *Link) send(ctx context.Context, request []byte, to receiver, on *wire) (*call, error) {
-	_, own := workers.ConnOf(ctx)
+	_, own := handler.ConnOf(ctx)
 	if !own && ctx.Err() != nil {
 		return nil, notSent(l.config.Address, ctx.Err())
 	}
@@ -222,7 +223,7 @@ func (l *Link) awaitChange(ctx context.Context) error {
 	changed := l.changed
 	l.mu.Unlock()
 	defer l.mu.Lock()
-	if err := workers.Detach(ctx); err != nil {
+	if err := handler.Detach(ctx); err != nil {
 		return err
 	}
 	select {
@@ -283,7 +284,7 @@ func (l *Link) count(wanted func(*call) bool, limit int) int {
 }
 
 // Counters describes the link.
-func (l *Link) Counters() transport.Counters {
+func (l *Link) Counters() stats.Counters {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	counters := l.counters

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/handler"
 	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/mono"
-	"github.com/hsha-go/hsha/workers"
 )
 
 func (l *Link) startReviewing() {
@@ -44,7 +44,7 @@ func (l *Link) review() {
 	l.mu.Unlock()
 	l.tellAll(r.failures)
 	for _, ctx := range r.slow {
-		_ = workers.Detach(ctx) // a handler that waits is not on a reactor
+		_ = handler.Detach(ctx) // a handler that waits is not on a reactor
 	}
 }
 

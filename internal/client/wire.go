@@ -10,10 +10,10 @@ import (
 
 	"github.com/hsha-go/hsha/codec"
 	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/handler"
 	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
-	"github.com/hsha-go/hsha/workers"
 )
 
 var (
@@ -25,7 +25,7 @@ var (
 // A wire is one connection of a link, with the calls that it carries. The link's lock guards it.
 type wire struct {
 	link  *Link
-	conn  *workers.Conn // nil until it is open
+	conn  *handler.Conn // nil until it is open
 	line  line
 	flush func()
 	// flushing says that flush is on its way to the reactor.
@@ -167,19 +167,19 @@ func (w *wire) claim(tag codec.Tag, answer []byte, more int) (to receiver, wante
 	return to, true
 }
 
-func (w *wire) onAnswer(ctx context.Context, _ *workers.Conn, answer, _ []byte) ([]byte, error) {
-	to, wanted := w.claim(workers.Tag(ctx), answer, workers.Following(ctx))
+func (w *wire) onAnswer(ctx context.Context, _ *handler.Conn, answer, _ []byte) ([]byte, error) {
+	to, wanted := w.claim(handler.Tag(ctx), answer, handler.Following(ctx))
 	if !wanted {
 		w.end(ErrUnasked)
 	}
 	if !to.listens() || w.link.tell(to, answer, nil) {
-		workers.Woke(ctx)
+		handler.Woke(ctx)
 	}
 	return nil, nil
 }
 
 // onError lets an answer that is too large cost only its own call, where that is known.
-func (w *wire) onError(_ *workers.Conn, err error, _, _ []byte) ([]byte, bool) {
+func (w *wire) onError(_ *handler.Conn, err error, _, _ []byte) ([]byte, bool) {
 	if errors.Is(err, codec.ErrFrameTooLarge) && !w.link.config.Tagged && w.isReady() {
 		if to, wanted := w.claim(0, nil, 0); wanted {
 			w.link.tell(to, nil, fmt.Errorf("call %s: answer: %w", w.link.config.Address, err))
@@ -193,7 +193,7 @@ func (w *wire) onError(_ *workers.Conn, err error, _, _ []byte) ([]byte, bool) {
 	return nil, true
 }
 
-func (w *wire) onClose(_ *workers.Conn, cause error) { w.end(cmp.Or(cause, errHungUp)) }
+func (w *wire) onClose(_ *handler.Conn, cause error) { w.end(cmp.Or(cause, errHungUp)) }
 
 func (w *wire) end(cause error) {
 	w.link.mu.Lock()

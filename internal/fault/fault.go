@@ -52,3 +52,9 @@ func (e *PanicError) Error() string { return fmt.Sprintf("panic: %v", e.Value) }
 
 // ErrPartnerFailed closes a joined connection, with a reset.
 var ErrPartnerFailed = fmt.Errorf("%w: the connection that it was joined to failed", ErrAborted)
+
+// These close a connection that never opened.
+var (
+	ErrHandshake     = errors.New("handshake failed")
+	ErrTooManyFromIP = errors.New("too many connections from one address")
+)

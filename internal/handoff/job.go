@@ -107,6 +107,11 @@ func (j *Job) Begin(now mono.Time) (run, post bool) {
 // StreamsBody reports whether the job runs a handler while the body of its request arrives.
 func (j *Job) StreamsBody() bool { return j.Batch != nil && j.Batch.Body != nil && !j.Repeat }
 
+// Demand is what the job asks of the budget.
+func (j *Job) Demand() memory.Demand {
+	return memory.Demand{Arrived: j.Arrived, Reply: j.Expected, Exempt: j.Kind != Requests || j.Err != nil}
+}
+
 // Payload returns the bytes of one of the job's requests.
 func (j *Job) Payload(r Request) []byte { return j.Batch.Data[r.Start:r.End:r.End] }
 

@@ -1,5 +1,5 @@
 // Package memory is the server's one memory policy: what is counted ([Budget]), who may have more ([Budget.Share],
-// [Budget.MayRun], [Keeper]) and who has to go ([Pace]). It does no I/O and reads no clock.
+// [Line], [Keeper]) and who has to go ([Pace]). It does no I/O and reads no clock.
 // docs/limits.md states the policy for users.
 package memory
 

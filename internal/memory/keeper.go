@@ -47,6 +47,8 @@ type Holder interface {
 	Wants() (want Want, next, most int)
 	// Resume has the connection read on, with a grant or without. The grant is charged before it returns.
 	Resume(Grant)
+	// YieldGrant gives back a grant that the peer is not using.
+	YieldGrant()
 	// Stalled returns the memory that closing the connection would free, if its peer has stalled, and else 0.
 	Stalled() int
 	// Evict closes the connection.
@@ -144,6 +146,7 @@ func (k *Keeper[C]) Reclaim(conns iter.Seq[C]) {
 	budget := k.Account.Budget
 	held := -budget.limit / spared / int64(k.Siblings+1)
 	for c := range conns {
+		c.YieldGrant()
 		if bytes := c.Stalled(); bytes > 0 {
 			found, held = append(found, stalled{c, bytes}), held+int64(bytes)
 		}

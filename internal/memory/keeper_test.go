@@ -27,6 +27,8 @@ func (h *holder) Resume(grant Grant) {
 	}
 }
 
+func (*holder) YieldGrant() {}
+
 func (h *holder) Stalled() int {
 	if h.stalled {
 		return h.holds

@@ -2,7 +2,6 @@ package transport
 
 import (
 	"cmp"
-	"errors"
 	"math"
 	"net"
 	"net/netip"
@@ -18,8 +17,6 @@ import (
 // longestSilence is how old a connection that has never sent a byte must be to make way, unless the read timeout is
 // shorter.
 const longestSilence = 30 * time.Second
-
-var errTooManyFromIP = errors.New("too many connections from one address")
 
 // admission counts an engine's connections against its limits. Any goroutine may use it.
 type admission struct {

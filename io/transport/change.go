@@ -7,9 +7,9 @@ import (
 	"errors"
 
 	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/handler"
 	"github.com/hsha-go/hsha/io/internal/layer"
 	"github.com/hsha-go/hsha/session"
-	"github.com/hsha-go/hsha/workers"
 )
 
 // A change is what a connection becomes at a request's boundary. Either may be nil.
@@ -30,14 +30,14 @@ func Switch(ctx context.Context, p *Protocol) error { return changeAt(ctx, chang
 
 // StartTLS is Switch for a server's TLS handshake.
 func StartTLS(ctx context.Context, config *tls.Config) error {
-	if conn, _ := workers.ConnOf(ctx); conn != nil && conn.Layered() != nil && conn.Layered().TLS != nil {
+	if conn, _ := handler.ConnOf(ctx); conn != nil && conn.Layered() != nil && conn.Layered().TLS != nil {
 		return errors.New("hsha: the connection has TLS already")
 	}
 	return changeAt(ctx, change{tls: config})
 }
 
 func changeAt(ctx context.Context, to change) error {
-	return workers.AtBoundary(ctx, func(handle *workers.Conn) {
+	return handler.AtBoundary(ctx, func(handle *handler.Conn) {
 		if c := HomeOf(handle).reactor.conns.find(handle); c != nil {
 			c.change(to)
 		}
@@ -45,13 +45,13 @@ func changeAt(ctx context.Context, to change) error {
 }
 
 // Join has each of two connections relay its input to the other.
-func Join(a, b *workers.Conn) {
+func Join(a, b *handler.Conn) {
 	if a.Endpoint().Datagrams || b.Endpoint().Datagrams {
 		panic("hsha: the sender of a datagram cannot be joined")
 	}
 	a.Pair(b)
 	b.Pair(a)
-	for _, pair := range [...][2]*workers.Conn{{a, b}, {b, a}} {
+	for _, pair := range [...][2]*handler.Conn{{a, b}, {b, a}} {
 		handle, other, r := pair[0], pair[1], HomeOf(pair[0]).reactor
 		posted := handle.Do(func() {
 			c := r.conns.find(handle)
@@ -69,7 +69,7 @@ func Join(a, b *workers.Conn) {
 
 func (cs *changes) relayAfter(last *Protocol) *Protocol {
 	if cs.relays[last] == nil {
-		cs.relays.put(last, &Protocol{Protocol: workers.Relay(last.Config), BaseContext: last.BaseContext})
+		cs.relays.put(last, &Protocol{Protocol: handler.Relay(last.Config), BaseContext: last.BaseContext})
 	}
 	return cs.relays[last]
 }

@@ -7,20 +7,21 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/hsha-go/hsha/internal/handler"
 	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
+	"github.com/hsha-go/hsha/internal/stats"
 	"github.com/hsha-go/hsha/io/internal/driver"
 	"github.com/hsha-go/hsha/io/internal/layer"
 	eventloop "github.com/hsha-go/hsha/io/reactor"
 	"github.com/hsha-go/hsha/session"
-	"github.com/hsha-go/hsha/workers"
 )
 
 // A conn is the reactor's side of a connection: it carries bytes between a driver and a session.
 // Its exported methods are those of [driver.Conn], [layer.Peer] and [memory.Holder].
 type conn struct {
-	handle   workers.Conn // the side that other goroutines see
+	handle   handler.Conn // the side that other goroutines see
 	endpoint *endpoint
 	layers   *layers // nil on a plain connection
 	timer    *eventloop.Timer
@@ -288,7 +289,7 @@ func (c *conn) release() {
 	}
 	if !c.endpoint.Datagrams {
 		r.counters.Conns--
-		r.counters.Closes[classify(ending.Cause)]++
+		r.counters.Closes[stats.Classify(ending.Cause)]++
 		r.engine.log.closed(&c.handle, ending)
 		r.engine.connClosed(c)
 	}

@@ -7,23 +7,23 @@ import (
 	"sync/atomic"
 
 	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/handler"
 	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/io/internal/driver"
 	"github.com/hsha-go/hsha/io/internal/layer"
 	"github.com/hsha-go/hsha/io/socket"
 	"github.com/hsha-go/hsha/session"
-	"github.com/hsha-go/hsha/workers"
 )
 
 // A Home is one reactor, as a place for outbound connections. Any goroutine may use it.
 type Home struct{ reactor *reactor }
 
 // HomeOf returns the reactor of a connection.
-func HomeOf(c *workers.Conn) Home { return Home{c.Endpoint().Home.(*reactor)} }
+func HomeOf(c *handler.Conn) Home { return Home{c.Endpoint().Home.(*reactor)} }
 
 // Home returns the reactor of the request that ctx belongs to, if that is one of the engine's, and else the first.
 func (e *Engine) Home(ctx context.Context) Home {
-	if c, _ := workers.ConnOf(ctx); c != nil && HomeOf(c).reactor.engine == e {
+	if c, _ := handler.ConnOf(ctx); c != nil && HomeOf(c).reactor.engine == e {
 		return HomeOf(c)
 	}
 	return Home{e.serving[0]}
@@ -41,7 +41,7 @@ func (e *Engine) MaxMemory() int { return e.config.MaxMemory }
 // A dial is an outbound connection's way to its caller.
 type dial struct {
 	tls    *tls.Config
-	handle atomic.Pointer[workers.Conn]
+	handle atomic.Pointer[handler.Conn]
 	opened chan error // or nil, once it has been told
 }
 
@@ -54,7 +54,7 @@ func (d *dial) report(err error) {
 }
 
 // Dial connects to "host:port" or "unix:/path", and returns once the protocol's TLS handshake, if any, is through.
-func (h Home) Dial(ctx context.Context, p *Protocol, address string) (*workers.Conn, error) {
+func (h Home) Dial(ctx context.Context, p *Protocol, address string) (*handler.Conn, error) {
 	r := h.reactor
 	options := p.socketOptions()
 	if p.Calls != nil { // a client can connect again, so it need not give keep-alive all its time

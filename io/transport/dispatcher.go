@@ -7,6 +7,7 @@ import (
 
 	"github.com/hsha-go/hsha/internal/fifo"
 	"github.com/hsha-go/hsha/internal/guard"
+	"github.com/hsha-go/hsha/internal/handler"
 	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
@@ -36,7 +37,7 @@ type dispatcher struct {
 	inline   *workers.Inline
 	guard    guard.Guard
 
-	tasks        []workers.Task // gathered this turn
+	tasks        []handler.Task // gathered this turn
 	out, counted int            // jobs on the pool, and those of them that fairness knows
 	// woke says that this turn made some goroutine runnable.
 	woke    bool
@@ -82,7 +83,7 @@ func (d *dispatcher) gather(c *conn) {
 		if job == nil {
 			return
 		}
-		task := workers.Task{Conn: &c.handle, Job: job}
+		task := handler.Task{Conn: &c.handle, Job: job}
 		if c.endpoint.Inline {
 			d.inline.Submit(task)
 			continue

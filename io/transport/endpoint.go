@@ -6,14 +6,14 @@ import (
 	"time"
 
 	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/handler"
 	"github.com/hsha-go/hsha/io/internal/driver"
 	"github.com/hsha-go/hsha/session"
-	"github.com/hsha-go/hsha/workers"
 )
 
 // An endpoint is what the connections of one protocol and local address on one reactor share.
 type endpoint struct {
-	workers.Endpoint
+	handler.Endpoint
 	protocol *Protocol
 	reactor  *reactor
 	driver   driver.Driver
@@ -73,8 +73,8 @@ func (r *reactor) newEndpoint(p *Protocol, local net.Addr) *endpoint {
 		})
 	}
 	return &endpoint{
-		Endpoint: workers.Endpoint{
-			Protocol: &p.Protocol, Pool: r.engine.pool, Mailbox: r.mailbox, Local: local,
+		Endpoint: handler.Endpoint{
+			Protocol: &p.Protocol, Host: r.engine.host, Mailbox: r.mailbox, Local: local,
 			Values: p.BaseContext, Home: r,
 		},
 		protocol: p, reactor: r, driver: r.driver, env: es.envs[p],

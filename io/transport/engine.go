@@ -3,7 +3,7 @@
 //
 // An [Engine] has reactors, a pool and a memory budget, and serves any number of protocols on them. Any goroutine may
 // use it. A reactor, its parts and its connections belong to that reactor's goroutine; other goroutines know a
-// connection only as a [workers.Conn].
+// connection only as a [handler.Conn].
 package transport
 
 import (
@@ -18,7 +18,9 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/hsha-go/hsha/internal/handler"
 	"github.com/hsha-go/hsha/internal/memory"
+	"github.com/hsha-go/hsha/internal/stats"
 	"github.com/hsha-go/hsha/io/internal/driver"
 	"github.com/hsha-go/hsha/workers"
 )
@@ -38,7 +40,7 @@ type Config struct {
 
 // A Protocol is how connections are served. Package hsha documents the fields.
 type Protocol struct {
-	workers.Protocol
+	handler.Protocol
 	// Calls is set for a client's connection.
 	Calls       Calls
 	TLS         *tls.Config
@@ -55,6 +57,7 @@ type Engine struct {
 	epoch  time.Time
 	log    *logger
 	budget *memory.Budget
+	host   *handler.Host
 	pool   *workers.Pool
 	net    *driver.Net
 	// The first reactor accepts. Alone it is also the only one of serving.
@@ -74,7 +77,8 @@ func Start(config Config) (*Engine, error) {
 	e := &Engine{config: config, epoch: time.Now(), log: newLogger(config.Logger)}
 	e.budget = memory.NewBudget(config.MaxMemory)
 	e.net = &driver.Net{Budget: e.budget, AsksKernel: config.Poller != driver.Portable}
-	e.pool = workers.NewPool(config.Workers, e.budget, e.epoch, e.log.requestFailed)
+	e.host = &handler.Host{Budget: e.budget, Epoch: e.epoch, OnFailure: e.log.requestFailed}
+	e.pool = workers.NewPool(config.Workers, e.host)
 	e.admission.maxConns, e.admission.maxPerIP = config.MaxConns, config.MaxConnsPerIP
 	e.stop.begun, e.stop.done, e.stop.hooked = make(chan struct{}), make(chan struct{}), map[*Protocol]bool{}
 	err := e.makeReactors()
@@ -134,21 +138,21 @@ func (e *Engine) Register(p *Protocol) {
 }
 
 // Counters returns what each reactor last published, and then what they have in common.
-func (e *Engine) Counters() []Counters {
-	var all []Counters
+func (e *Engine) Counters() []stats.Counters {
+	var all []stats.Counters
 	for _, r := range e.reactors {
 		all = append(all, r.counters.load(r.loop))
 	}
 	load := e.pool.Load()
-	return append(all, Counters{
+	return append(all, stats.Counters{
 		Buffered: max(e.budget.Used(), 0), Queued: load.Ready + load.Held, Workers: load.Busy,
 		Busy: e.log.busy.Load(), Panics: e.log.panics.Load(), Timeouts: e.log.timeouts.Load(),
 	})
 }
 
 // Conns asks each reactor for its open connections.
-func (e *Engine) Conns(ctx context.Context) ([]ConnInfo, error) {
-	var all []ConnInfo
+func (e *Engine) Conns(ctx context.Context) ([]stats.ConnInfo, error) {
+	var all []stats.ConnInfo
 	for _, r := range e.reactors {
 		conns, err := ask(ctx, r, r.describeConns)
 		if err != nil {
@@ -156,7 +160,7 @@ func (e *Engine) Conns(ctx context.Context) ([]ConnInfo, error) {
 		}
 		all = append(all, conns...)
 	}
-	slices.SortFunc(all, func(a, b ConnInfo) int { return cmp.Compare(a.ID, b.ID) })
+	slices.SortFunc(all, func(a, b stats.ConnInfo) int { return cmp.Compare(a.ID, b.ID) })
 	return all, nil
 }
 

@@ -96,9 +96,19 @@ func (c *conn) Resume(grant memory.Grant) {
 	}
 }
 
-// Stalled does not judge a peer whose connection has yet to be settled: it may have output coming.
+// settled is false of a peer that must not be judged yet: it may have output coming.
+func (c *conn) settled() bool {
+	return c.in&(inTouched|inUnsettled) == 0 && (c.tls() == nil || !c.tls().Computing())
+}
+
+func (c *conn) YieldGrant() {
+	if c.settled() {
+		c.session.YieldGrant(c.now())
+	}
+}
+
 func (c *conn) Stalled() int {
-	if t := c.tls(); t != nil && t.Computing() || c.in&(inTouched|inUnsettled) != 0 {
+	if !c.settled() {
 		return 0
 	}
 	return c.session.Stalled(c.now(), c.queues)

@@ -10,10 +10,11 @@ import (
 	"time"
 
 	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/handler"
+	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/io/internal/layer"
 	"github.com/hsha-go/hsha/session"
-	"github.com/hsha-go/hsha/workers"
 )
 
 const (
@@ -56,7 +57,7 @@ func (c *conn) begin(peer netip.Addr) {
 func (c *conn) identified() {
 	switch config := c.endpoint.protocol.TLS; {
 	case !c.endpoint.Datagrams && !c.endpoint.reactor.engine.admission.countAddress(c):
-		c.abort(errTooManyFromIP)
+		c.abort(fault.ErrTooManyFromIP)
 	case config != nil:
 		c.layers.tls = layer.NewTLS(tls.Server, config, &c.handle, c.layers)
 	default:
@@ -70,7 +71,7 @@ func (l *layers) room() int {
 	if l.shaking() && l.conn.session.Phase() <= session.Open {
 		return max(mostBeforeHandshake-l.tls.Withheld(), 0)
 	}
-	return session.MaxRead
+	return handoff.MaxRead
 }
 
 func (l *layers) receive(data []byte) {
@@ -101,7 +102,7 @@ func (l *layers) receiveHeader(data []byte) []byte {
 		return nil
 	case whole:
 		l.proxy = nil
-		c.handle.SetLayered(func(l *workers.Layered) { l.Remote, l.Local = proxy.Remote, proxy.Local })
+		c.handle.SetLayered(func(l *handler.Layered) { l.Remote, l.Local = proxy.Remote, proxy.Local })
 		c.identified()
 	}
 	return rest
@@ -137,7 +138,7 @@ func (l *layers) fail(err error) {
 	c := l.conn
 	c.Touch()
 	c.endpoint.dial.report(err)
-	if c.session.EndInput(fmt.Errorf("%w: %w", errHandshake, err)); l.shaking() {
+	if c.session.EndInput(fmt.Errorf("%w: %w", fault.ErrHandshake, err)); l.shaking() {
 		c.endpoint.reactor.handshakes.Abandon(l.tls)
 	}
 	if l.ended {
@@ -164,7 +165,7 @@ func (l *layers) HandshakeEnded(err error) {
 	}
 	c.Touch()
 	state := l.tls.State()
-	if c.handle.SetLayered(func(l *workers.Layered) { l.TLS = state }); c.session.Phase() == session.Opening {
+	if c.handle.SetLayered(func(l *handler.Layered) { l.TLS = state }); c.session.Phase() == session.Opening {
 		c.opened()
 	}
 	if l.open(nil); l.ended {
@@ -191,7 +192,7 @@ func (l *layers) settle(shut session.Shut) {
 	if l.shaking() && c.session.Phase() > session.Open {
 		c.endpoint.reactor.handshakes.Abandon(l.tls)
 		if c.session.Load().Unsent > 0 { // pushes that cannot be sealed
-			c.abort(errHandshake)
+			c.abort(fault.ErrHandshake)
 		}
 		if l.ended {
 			c.endInput(true)
@@ -212,7 +213,7 @@ func (l *layers) release(cause error) error {
 		l.tls.DropOutput(l.conn.socket.Sending())
 	}
 	if (l.shaking() || l.proxy != nil) && errors.Is(cause, fault.ErrReadTimeout) {
-		return fmt.Errorf("%w: %w", errHandshake, cause)
+		return fmt.Errorf("%w: %w", fault.ErrHandshake, cause)
 	}
 	return cause
 }

@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/handler"
 	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/io/internal/driver"
 	"github.com/hsha-go/hsha/session"
-	"github.com/hsha-go/hsha/workers"
 )
 
 // listeners is the sources of connections and datagrams, which the first reactor has.
@@ -134,7 +134,7 @@ func (e *Engine) ListenPackets(stream *Protocol, original net.PacketConn) error 
 	p.Codec, p.Datagrams, p.IdleTimeout = driver.PacketCodec(), true, time.Second
 	p.Hooks, p.Farewell = 0, false
 	// One failed datagram must not cost those behind it, which have nothing to do with it.
-	p.OnError = func(c *workers.Conn, err error, request, reply []byte) ([]byte, bool) {
+	p.OnError = func(c *handler.Conn, err error, request, reply []byte) ([]byte, bool) {
 		if stream.OnError == nil {
 			return nil, true
 		}

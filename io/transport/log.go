@@ -5,16 +5,17 @@ import (
 	"errors"
 	"net"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/handler"
 	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/logqueue"
 	"github.com/hsha-go/hsha/internal/plaintext"
 	"github.com/hsha-go/hsha/session"
-	"github.com/hsha-go/hsha/workers"
 )
 
 // A logger builds lines where they arise and writes them elsewhere, and counts failures. Any goroutine may use it.
@@ -39,7 +40,7 @@ func newLogger(base zerolog.Logger) *logger {
 	return l
 }
 
-func (l *logger) write(event *zerolog.Event, c *workers.Conn, message string) {
+func (l *logger) write(event *zerolog.Event, c *handler.Conn, message string) {
 	if !event.Enabled() {
 		return
 	}
@@ -61,12 +62,12 @@ func (l *logger) warnIf(worthIt bool, sampled *zerolog.Logger) *zerolog.Event {
 	return l.all.Debug()
 }
 
-func (l *logger) opened(c *workers.Conn) { l.write(l.all.Debug(), c, "connection opened") }
+func (l *logger) opened(c *handler.Conn) { l.write(l.all.Debug(), c, "connection opened") }
 
 // closed warns of the closes that are the server's decision and cost the peer something.
-func (l *logger) closed(c *workers.Conn, ending session.Ending) {
-	ours := errors.Is(ending.Cause, errHandshake) || errors.Is(ending.Cause, errTooManyFromIP) || gaveUpOn(ending) ||
-		errors.Is(ending.Cause, fault.ErrMemoryLimit)
+func (l *logger) closed(c *handler.Conn, ending session.Ending) {
+	ours := errors.Is(ending.Cause, fault.ErrHandshake) || errors.Is(ending.Cause, fault.ErrTooManyFromIP) ||
+		gaveUpOn(ending) || errors.Is(ending.Cause, fault.ErrMemoryLimit)
 	l.write(withError(l.warnIf(ours, &l.closes), ending.Cause), c, "connection closed")
 }
 
@@ -92,16 +93,16 @@ func withError(event *zerolog.Event, err error) *zerolog.Event {
 }
 
 // tracePayloads wraps the handler, so that it costs nothing where it is not asked for.
-func (l *logger) tracePayloads(p *workers.Protocol) {
+func (l *logger) tracePayloads(p *handler.Protocol) {
 	const shownBytes = 256
-	show := func(c *workers.Conn, what string, frame []byte) {
+	show := func(c *handler.Conn, what string, frame []byte) {
 		shown := plaintext.Append(nil, frame[:min(len(frame), shownBytes)])
 		l.write(l.all.Trace().Int("size", len(frame)).Bytes("payload", shown), c, what)
 	}
-	handler := p.Handler
-	p.Handler = func(ctx context.Context, c *workers.Conn, request, reply []byte) ([]byte, error) {
+	handle := p.Handler
+	p.Handler = func(ctx context.Context, c *handler.Conn, request, reply []byte) ([]byte, error) {
 		show(c, "request", request)
-		reply, err := handler(ctx, c, request, reply)
+		reply, err := handle(ctx, c, request, reply)
 		if reply != nil {
 			show(c, "reply", reply)
 		}
@@ -110,7 +111,7 @@ func (l *logger) tracePayloads(p *workers.Protocol) {
 }
 
 // requestFailed counts and logs a failure on the goroutine that met it.
-func (l *logger) requestFailed(c *workers.Conn, err error, closes bool) {
+func (l *logger) requestFailed(c *handler.Conn, err error, closes bool) {
 	if panicErr, ok := errors.AsType[*fault.PanicError](err); ok {
 		l.panicked(c, panicErr)
 		return
@@ -125,14 +126,21 @@ func (l *logger) requestFailed(c *workers.Conn, err error, closes bool) {
 }
 
 // followsClose reports a failure that is no news. On an open connection, the same errors are the handler's own.
-func followsClose(c *workers.Conn, err error) bool {
+func followsClose(c *handler.Conn, err error) bool {
 	return (errors.Is(err, context.Canceled) || errors.Is(err, net.ErrClosed)) &&
 		(c.Backlog().Flow() == handoff.Ended || c.Context().Err() != nil)
 }
 
-func (l *logger) panicked(c *workers.Conn, err *fault.PanicError) {
+func (l *logger) panicked(c *handler.Conn, err *fault.PanicError) {
 	if fault.FirstReport(err) {
 		l.panics.Add(1)
 		l.write(withError(l.stacks.Error(), err).Bytes("stack", err.Stack), c, "recovered from a panic")
 	}
+}
+
+// gaveUpOn reports whether the server dropped something because of the peer's pace.
+func gaveUpOn(ending session.Ending) bool {
+	return ending.Dropped && (errors.Is(ending.Cause, fault.ErrMemoryLimit) ||
+		errors.Is(ending.Cause, fault.ErrSlowReceiver) || errors.Is(ending.Cause, fault.ErrWriteTimeout) ||
+		errors.Is(ending.Cause, syscall.ETIMEDOUT))
 }

@@ -8,16 +8,17 @@ import (
 
 	"github.com/hsha-go/hsha/internal/fifo"
 	"github.com/hsha-go/hsha/internal/guard"
+	"github.com/hsha-go/hsha/internal/handler"
 	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
+	"github.com/hsha-go/hsha/internal/stats"
 	"github.com/hsha-go/hsha/io/internal/driver"
 	"github.com/hsha-go/hsha/io/internal/layer"
 	"github.com/hsha-go/hsha/io/internal/sys"
 	eventloop "github.com/hsha-go/hsha/io/reactor"
 	"github.com/hsha-go/hsha/session"
 	"github.com/hsha-go/hsha/wake"
-	"github.com/hsha-go/hsha/workers"
 )
 
 // A reactor is one event loop, with its share of the connections.
@@ -28,7 +29,7 @@ type reactor struct {
 	driver driver.Streams
 	// portable serves the listeners that driver cannot.
 	portable driver.Streams
-	mailbox  *wake.Queue[workers.Message]
+	mailbox  *wake.Queue[handler.Message]
 
 	conns     table
 	endpoints endpoints
@@ -55,7 +56,7 @@ type scratch struct {
 
 func (s *scratch) plaintext() []byte {
 	if s.plain == nil {
-		s.plain = make([]byte, session.MaxRead)
+		s.plain = make([]byte, handoff.MaxRead)
 	}
 	return s.plain
 }
@@ -75,7 +76,7 @@ func newReactor(e *Engine, number int) (*reactor, error) {
 		return nil, fmt.Errorf("start reactor: %w", err)
 	}
 	_, tied := poller.(interface{ TiedToThread() })
-	r.mailbox = wake.NewQueue[workers.Message](r.loop.Signal())
+	r.mailbox = wake.NewQueue[handler.Message](r.loop.Signal())
 	r.dispatcher.init(e, r.loop, guard.Guard{Tied: tied})
 	r.keeper.Account, r.keeper.timer = &memory.Account{Budget: e.budget}, r.loop.NewTimer(r.sweepMemory)
 	cores := min(runtime.GOMAXPROCS(0), runtime.NumCPU()) / 2 / e.config.Reactors
@@ -143,7 +144,7 @@ func (r *reactor) startJobs() {
 
 func (r *reactor) takeMessages() {
 	r.loop.RunPosted()
-	r.mailbox.Drain(func(m *workers.Message) {
+	r.mailbox.Drain(func(m *handler.Message) {
 		if m.Do != nil {
 			m.Do()
 			return
@@ -162,7 +163,7 @@ func (r *reactor) takeMessages() {
 
 // deliverToMember writes a large broadcast at once. It would gain little from sharing a write, and a whole audience
 // would hold the state of a busy session until the turn ends.
-func (r *reactor) deliverToMember(handle *workers.Conn, event *handoff.Event) {
+func (r *reactor) deliverToMember(handle *handler.Conn, event *handoff.Event) {
 	const large = 16 << 10
 	c := r.conns.find(handle)
 	idle := c != nil && c.in&inUnsettled == 0 && c.session.Phase() == session.Open
@@ -171,7 +172,7 @@ func (r *reactor) deliverToMember(handle *workers.Conn, event *handoff.Event) {
 	}
 }
 
-func (r *reactor) deliver(handle *workers.Conn, event *handoff.Event) {
+func (r *reactor) deliver(handle *handler.Conn, event *handoff.Event) {
 	c := r.conns.find(handle)
 	if c == nil {
 		if event.Kind == handoff.Pushed {
@@ -204,7 +205,7 @@ func (r *reactor) settleConns() {
 
 func (r *reactor) finishTurn() {
 	r.dispatcher.scheduleReview()
-	r.counters.LoopLag.observe(r.loop.Stalled(), 1)
+	r.counters.LoopLag.Observe(r.loop.Stalled(), 1)
 	r.counters.publish()
 	if r.inTurn = false; r.stop.begun {
 		r.closeClients()
@@ -219,13 +220,13 @@ func (r *reactor) finishTurn() {
 	}
 }
 
-func (r *reactor) describeConns() (infos []ConnInfo) {
+func (r *reactor) describeConns() (infos []stats.ConnInfo) {
 	for c := range r.conns.all() {
 		if c.released || c.endpoint.Datagrams {
 			continue
 		}
 		load := c.session.Load()
-		infos = append(infos, ConnInfo{
+		infos = append(infos, stats.ConnInfo{
 			ID: c.handle.ID(), Remote: c.handle.RemoteAddr().String(), Local: c.handle.LocalAddr().String(),
 			State: stateName(c.session.Phase(), load.Paused), Reactor: r.number, Requests: load.Requests,
 			InputBytes: load.InputBytes, OutputBytes: load.OutputBytes, Idle: r.now() - load.Active,

@@ -11,9 +11,9 @@ import (
 	"time"
 
 	"github.com/hsha-go/hsha/internal/fault"
+	"github.com/hsha-go/hsha/internal/handler"
 	"github.com/hsha-go/hsha/internal/mono"
 	"github.com/hsha-go/hsha/session"
-	"github.com/hsha-go/hsha/workers"
 )
 
 const (
@@ -212,7 +212,7 @@ func (e *Engine) finishAfter(reactors *sync.WaitGroup) {
 }
 
 // noteClose is told of each close during an orderly stop.
-func (s *stopper) noteClose(c *workers.Conn, ending session.Ending) {
+func (s *stopper) noteClose(c *handler.Conn, ending session.Ending) {
 	if !ending.CutOff && !gaveUpOn(ending) {
 		return
 	}

@@ -3,8 +3,8 @@ package transport
 import (
 	"iter"
 
+	"github.com/hsha-go/hsha/internal/handler"
 	"github.com/hsha-go/hsha/io/internal/sys"
-	"github.com/hsha-go/hsha/workers"
 )
 
 // A table finds a reactor's connections by their handles.
@@ -30,7 +30,7 @@ func (t *table) remove(c *conn) {
 }
 
 // find returns nil for a connection that has been removed, whoever has its slot now.
-func (t *table) find(handle *workers.Conn) *conn {
+func (t *table) find(handle *handler.Conn) *conn {
 	if c := *t.slots.Find(int(handle.Slot())); c != nil && &c.handle == handle {
 		return c
 	}

@@ -1,14 +1,11 @@
-package transport
+package stats
 
 import (
 	"errors"
 	"syscall"
 
 	"github.com/hsha-go/hsha/internal/fault"
-	"github.com/hsha-go/hsha/session"
 )
-
-var errHandshake = errors.New("handshake failed")
 
 // closeKinds is searched in order; a cause that matches none is an "error".
 var closeKinds = [...]struct {
@@ -17,7 +14,7 @@ var closeKinds = [...]struct {
 }{
 	{"normal", nil},
 	{"shutdown", fault.ErrServerClosed},
-	{"handshake", errHandshake},
+	{"handshake", fault.ErrHandshake},
 	{"reset", syscall.ECONNRESET},
 	{"broken_pipe", syscall.EPIPE},
 	{"unreachable", syscall.ETIMEDOUT},
@@ -28,7 +25,7 @@ var closeKinds = [...]struct {
 	{"slow_receiver", fault.ErrSlowReceiver},
 	{"memory_limit", fault.ErrMemoryLimit},
 	{"aborted", fault.ErrAborted},
-	{"per_ip_limit", errTooManyFromIP},
+	{"per_ip_limit", fault.ErrTooManyFromIP},
 }
 
 // CloseName names an index into [Counters.Closes].
@@ -39,14 +36,8 @@ func CloseName(index int) string {
 	return "error"
 }
 
-// gaveUpOn reports whether the server dropped something because of the peer's pace.
-func gaveUpOn(ending session.Ending) bool {
-	return ending.Dropped && (errors.Is(ending.Cause, fault.ErrMemoryLimit) ||
-		errors.Is(ending.Cause, fault.ErrSlowReceiver) || errors.Is(ending.Cause, fault.ErrWriteTimeout) ||
-		errors.Is(ending.Cause, syscall.ETIMEDOUT))
-}
-
-func classify(cause error) int {
+// Classify returns the index into [Counters.Closes] of a close's cause.
+func Classify(cause error) int {
 	if errors.Is(cause, syscall.EHOSTUNREACH) || errors.Is(cause, syscall.ENETUNREACH) {
 		cause = syscall.ETIMEDOUT // the kernel gave up likewise, but had heard why
 	}

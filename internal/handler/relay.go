@@ -1,4 +1,4 @@
-package workers
+package handler
 
 import (
 	"context"
@@ -9,12 +9,11 @@ import (
 	"github.com/hsha-go/hsha/internal/handoff"
 	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
-	"github.com/hsha-go/hsha/session"
 )
 
 // SendBuffer pushes framed bytes, and takes their buffer. It closes a peer that is limit behind.
 func (c *Conn) SendBuffer(framed *buffer.Buffer, limit int) error {
-	budget := c.endpoint.Load().Pool.budget
+	budget := c.endpoint.Load().Host.Budget
 	framed.Holders.Store(1)
 	budget.AddReplies(framed.Cap())
 	defer handoff.Unshare(framed, budget)
@@ -40,9 +39,9 @@ func (c *Conn) Pair(other *Conn) {
 func (c *Conn) Unpair() { State[partner](c).conn.Abort(fault.ErrPartnerFailed) }
 
 // Relay returns the protocol of a joined connection, with the limits of its last one.
-func Relay(last session.Config) Protocol {
+func Relay(last handoff.Config) Protocol {
 	p := Protocol{Config: last, Handler: relay}
-	p.Codec, p.MaxFrame, p.Parallel, p.Hooks = codec.Raw(), session.MaxRead, 1, handoff.DrainHook|handoff.CloseHook
+	p.Codec, p.MaxFrame, p.Parallel, p.Hooks = codec.Raw(), handoff.MaxRead, 1, handoff.DrainHook|handoff.CloseHook
 	p.Inline, p.Duplex, p.HalfOpen, p.OneWay, p.Unordered, p.Farewell = true, true, true, false, false, false
 	p.MaxQueueWait, p.RequestTimeout = mono.Never, mono.Never
 	p.OnDrain = func(_ context.Context, c *Conn) {

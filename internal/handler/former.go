@@ -1,4 +1,4 @@
-package workers
+package handler
 
 import (
 	"slices"
@@ -19,7 +19,7 @@ func (c *Conn) SetEndpoint(e *Endpoint) {
 }
 
 // runOnClose calls the OnClose of each protocol that the connection has had, the latest first.
-func (r *runner) runOnClose(cause error) {
+func (r *Runner) runOnClose(cause error) {
 	c, earlier := r.conn, findState[former](r.conn)
 	if r.protocol.OnClose != nil {
 		r.protocol.OnClose(c, cause)
@@ -42,7 +42,7 @@ func (r *runner) runOnClose(cause error) {
 
 // runAside runs a hook that may block, for a connection whose jobs run on the reactor. A stop waits for it.
 func (c *Conn) runAside(hook func()) {
-	c.endpoint.Load().Pool.tasks.Go(func() {
+	c.endpoint.Load().Host.Tasks.Go(func() {
 		defer func() {
 			if value := recover(); value != nil {
 				c.report(fault.NewPanicError(value), true)

@@ -1,4 +1,4 @@
-package workers
+package handler
 
 import (
 	"slices"

@@ -1,4 +1,4 @@
-package workers
+package handler
 
 import (
 	"context"
@@ -14,7 +14,7 @@ import (
 // An origin is what consecutive requests of one job have in common.
 type origin struct {
 	conn   *Conn
-	runner *runner // nil outside a request
+	runner *Runner // nil outside a request
 	serial uint64  // of the first request, among its runner's
 	due    mono.Time
 	// These are as of the start, since the connection's later values may come from this very context.
@@ -82,7 +82,7 @@ func (c *requestContext) streamer() *streamer {
 }
 
 // whileRunning calls f, unless the handler has returned, and keeps it from being left behind meanwhile.
-func (c *requestContext) whileRunning(f func(*runner)) (running bool) {
+func (c *requestContext) whileRunning(f func(*Runner)) (running bool) {
 	r := c.from().runner
 	if r == nil || c.serial() <= r.left.Load() {
 		return false

@@ -1,4 +1,4 @@
-package workers
+package handler
 
 import (
 	"errors"
@@ -47,11 +47,11 @@ func (o outcome) deliver(conn *Conn, reply []byte, err error) {
 }
 
 func (c *Conn) report(failure error, closes bool) {
-	c.endpoint.Load().Pool.onFailure(c, failure, closes)
+	c.endpoint.Load().Host.OnFailure(c, failure, closes)
 }
 
 // Report logs and counts a failure outside a job. All but a refusal are worth a warning.
 func (c *Conn) Report(failure error) { c.report(failure, !errors.Is(failure, fault.ErrBusy)) }
 
 // Budget is that of the connection's engine.
-func (c *Conn) Budget() *memory.Budget { return c.endpoint.Load().Pool.budget }
+func (c *Conn) Budget() *memory.Budget { return c.endpoint.Load().Host.Budget }

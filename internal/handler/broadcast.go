@@ -1,4 +1,4 @@
-package workers
+package handler
 
 import (
 	"context"
@@ -66,7 +66,7 @@ func (b *broadcast) add(c *Conn) (goOn bool) {
 	a, limit := b.current, c.pushLimit()
 	if b.paced && c.backlog.Flow() < handoff.Overdue && c.backlog.Bytes() >= c.lagLimit() {
 		// Each source adds one message and waits, so only sources that come and go can reach this.
-		limit, b.laggards = max(limit, a.endpoint.Pool.budget.Limit()/2), append(b.laggards, c)
+		limit, b.laggards = max(limit, a.endpoint.Host.Budget.Limit()/2), append(b.laggards, c)
 	}
 	if c.admit(a.message, limit) == nil && a.message != nil {
 		a.Conns = append(a.Conns, c)
@@ -105,7 +105,7 @@ func (b *broadcast) post() {
 			c.tell(pushedTo)
 		}
 		a.Release()
-		handoff.Unshare(message, e.Pool.budget)
+		handoff.Unshare(message, e.Host.Budget)
 	}
 }
 

@@ -1,27 +1,27 @@
-// Package workers is the synchronous half: a pond pool whose workers run the jobs of sessions, call the user's
-// handler, and keep its panics to the one request. It is a part of the engine, not of hsha's API.
+// Package handler is what the user's code runs in and holds: a [Runner], which calls it and keeps its panics to the
+// one request, and contexts, replies and connections' handles, which any goroutine may use.
 //
-// Reactors submit jobs; everything else here runs on workers, or on any goroutine of the application.
-// Nothing in this package touches a descriptor or a session: it posts messages to a reactor.
-package workers
+// Nothing here touches a descriptor or a session: it posts messages to a reactor.
+package handler
 
 import (
 	"context"
 	"crypto/tls"
 	"net"
 	"net/netip"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/hsha-go/hsha/internal/handoff"
+	"github.com/hsha-go/hsha/internal/memory"
 	"github.com/hsha-go/hsha/internal/mono"
-	"github.com/hsha-go/hsha/session"
 	"github.com/hsha-go/hsha/wake"
 )
 
 // A Protocol is the user's code and the settings for running it. Package hsha documents the functions.
 type Protocol struct {
-	session.Config
+	handoff.Config
 	Handler func(ctx context.Context, c *Conn, request, reply []byte) ([]byte, error)
 	OnOpen  func(ctx context.Context, c *Conn) error
 	OnDrain func(ctx context.Context, c *Conn)
@@ -35,10 +35,22 @@ type Protocol struct {
 	Strict bool
 }
 
+// A Host is what all the connections of an engine share.
+type Host struct {
+	Budget *memory.Budget
+	Epoch  time.Time
+	// OnFailure, which must not block, is told of each failure of a request, and whether that closes the connection.
+	OnFailure func(c *Conn, err error, closes bool)
+	// Tasks counts the goroutines that may run the user's code, for a stop to wait for.
+	Tasks sync.WaitGroup
+
+	thrift thrift
+}
+
 // An Endpoint is what the connections of one protocol, local address and reactor share, so that each need not hold it.
 type Endpoint struct {
 	*Protocol
-	Pool    *Pool
+	Host    *Host
 	Mailbox *wake.Queue[Message]
 	Local   net.Addr
 	// Values gives the values of every context.
@@ -189,7 +201,7 @@ func (c *Conn) Abort(cause error) {
 	c.Interrupt(handoff.Event{Kind: handoff.AbortAsked, Err: cause})
 }
 
-func (c *Conn) now() mono.Time { return time.Since(c.endpoint.Load().Pool.epoch) }
+func (c *Conn) now() mono.Time { return time.Since(c.endpoint.Load().Host.Epoch) }
 
 // stateEntry is a list of pointers, one per type.
 type stateEntry struct {

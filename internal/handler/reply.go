@@ -1,4 +1,4 @@
-package workers
+package handler
 
 import (
 	"context"
@@ -39,7 +39,7 @@ type streamer struct {
 func Defer(ctx context.Context) (reply *Reply) {
 	c := requestOf(ctx)
 	if c != nil {
-		c.whileRunning(func(r *runner) {
+		c.whileRunning(func(r *Runner) {
 			if r.deferred == nil && len(r.job.Requests) > 0 {
 				r.deferred = c.newReply(r)
 			}
@@ -52,7 +52,7 @@ func Defer(ctx context.Context) (reply *Reply) {
 	return reply
 }
 
-func (c *requestContext) newReply(r *runner) *Reply {
+func (c *requestContext) newReply(r *Runner) *Reply {
 	reply := &Reply{ctx: c}
 	r.job.Defer(&reply.deferred, c.from().due)
 	reply.deferred.Observer, reply.deferred.Tag = r.observe, r.tag
@@ -127,7 +127,7 @@ func (r *Reply) stream(part handoff.Part) (written int, err error) {
 	// The write timeout judges a stream that waits for its peer, since it can see slower progress.
 	waits := func() { r.renew(s, mono.Never) }
 	window := min(largestWindow, r.protocol().MaxPending/2+1)
-	return r.deferred.Write(part, window, conn.endpoint.Load().Pool.budget, conn.Post, waits)
+	return r.deferred.Write(part, window, conn.endpoint.Load().Host.Budget, conn.Post, waits)
 }
 
 // Read streams the request's body.
@@ -240,7 +240,7 @@ func (s *streamer) setDeadline(timer **time.Timer, t time.Time, apply func(hando
 // prepareToWait makes sure that waiting for a peer holds up neither the pool nor the reactor.
 // It reports whether the handler is still running.
 func (c *requestContext) prepareToWait() (running bool, err error) {
-	running = c.whileRunning(func(r *runner) {
+	running = c.whileRunning(func(r *Runner) {
 		if !r.protocol.Inline {
 			r.detach()
 		} else if calledInline() {

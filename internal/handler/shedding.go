@@ -1,4 +1,4 @@
-package workers
+package handler
 
 import (
 	"sync/atomic"
@@ -34,8 +34,9 @@ func (t *thrift) learn(job *handoff.Job) {
 	}
 }
 
-func (t Task) overdue(now mono.Time) bool {
+// Overdue reports whether the task has waited past MaxQueueWait, and should be refused.
+func (t Task) Overdue(now mono.Time) bool {
 	e := t.Conn.endpoint.Load()
 	return t.Job.Kind == handoff.Requests && now-t.Job.Arrived > e.MaxQueueWait &&
-		now >= mono.Time(e.Pool.thrift.cheapUntil.Load())
+		now >= mono.Time(e.Host.thrift.cheapUntil.Load())
 }

@@ -1,4 +1,4 @@
-package workers
+package handler
 
 import (
 	"errors"
@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	smallReply = 4 << 10
+	// SmallReply is the size up to which a reply needs no buffer but its Runner's.
+	SmallReply = 4 << 10
 	// largestGuess keeps a guess at a reply's size among the buffers that are pooled.
 	largestGuess = 1 << 20
 )
@@ -25,18 +26,19 @@ type Task struct {
 	Job  *handoff.Job
 }
 
-// A runner carries one goroutine through jobs.
-type runner struct {
-	worker *worker // nil on a reactor
-	woke   bool    // on a reactor: a handler has made a goroutine runnable
-	// detached says that the job has given up its place in the pool, to wait for a peer.
+// A Runner carries one goroutine through jobs.
+type Runner struct {
+	// OnDetach is called at most once a job, by any goroutine, when a handler is about to wait for a peer.
+	// A reactor's Runner has none.
+	OnDetach func()
 	detached atomic.Bool
+	woke     bool // on a reactor: a handler has made a goroutine runnable
 
 	conn     *Conn
 	protocol *Protocol
 	job      *handoff.Job
 	tag      codec.Tag // for its reply
-	last     summary
+	last     Summary
 
 	// The handlers of the contexts up to left have returned. A job always ends by setting it, under mu.
 	mu          sync.Mutex
@@ -50,20 +52,23 @@ type runner struct {
 
 	contexts  block.Slab[origin]
 	origin    *origin // the latest
-	small     [smallReply]byte
+	small     [SmallReply]byte
 	large     *buffer.Buffer
 	lastReply int  // its size, as a guess at the next one's
 	echoes    bool // the last large request had a large reply
 }
 
-// A summary is what the pool learns from a finished job.
-type summary struct {
-	started, ended mono.Time
-	replySize      int
+// A Summary describes a finished job, which is itself the session's again.
+type Summary struct {
+	Started, Ended mono.Time
+	ReplySize      int
 }
 
-// run does a job and posts its completion, even if the user's code ends the goroutine.
-func (r *runner) run(task Task) {
+// Last describes the latest job.
+func (r *Runner) Last() Summary { return r.last }
+
+// Run does a job and posts its completion, even if the user's code ends the goroutine.
+func (r *Runner) Run(task Task) {
 	job := task.Job
 	r.job, r.conn, r.protocol = job, task.Conn, task.Conn.endpoint.Load().Protocol
 	defer r.complete(job.Kind == handoff.Requests && job.Err == nil && r.protocol.MaxQueueWait != mono.Never)
@@ -86,34 +91,37 @@ func (r *runner) run(task Task) {
 	case job.Kind >= handoff.OpenHook:
 		r.runHook()
 	default:
-		if task.overdue(now) {
+		if task.Overdue(now) {
 			job.Err = fault.ErrBusy
 		}
 		r.runRequests()
 	}
 }
 
-func (r *runner) complete(mayBeShed bool) {
+func (r *Runner) complete(mayBeShed bool) {
 	job, conn := r.job, r.conn
 	if conn.news.Load() != 0 {
 		conn.news.Store(0)
 	}
+	if r.detached.Load() {
+		r.detached.Store(false)
+	}
 	r.large.Release()
 	if job.End(conn.now()); mayBeShed {
-		conn.endpoint.Load().Pool.thrift.learn(job)
+		conn.endpoint.Load().Host.thrift.learn(job)
 	}
-	r.last = summary{started: job.Started, ended: job.Ended, replySize: job.Length / max(job.Finished, 1)}
+	r.last = Summary{Started: job.Started, Ended: job.Ended, ReplySize: job.Length / max(job.Finished, 1)}
 	r.job, r.conn, r.large, r.changing = nil, nil, nil, false
 	conn.Post(handoff.Event{Kind: handoff.JobDone, Job: job})
 }
 
-func (r *runner) newContexts(due mono.Time, layered *Layered) {
+func (r *Runner) newContexts(due mono.Time, layered *Layered) {
 	from := r.contexts.New(len(r.job.Requests) - r.job.Finished)
 	from.conn, from.runner, from.serial, from.due = r.conn, r, r.serial+1, due
 	from.layered, from.endpoint, r.origin = layered, r.conn.endpoint.Load(), from
 }
 
-func (r *runner) enter() *requestContext {
+func (r *Runner) enter() *requestContext {
 	if r.contexts.Spent() {
 		r.newContexts(r.origin.due, r.origin.layered)
 	}
@@ -122,7 +130,7 @@ func (r *runner) enter() *requestContext {
 }
 
 // leave follows a handler with what it returned, and gives its reply if it deferred one.
-func (r *runner) leave(reply []byte, err error) *Reply {
+func (r *Runner) leave(reply []byte, err error) *Reply {
 	r.mu.Lock()
 	r.left.Store(r.serial)
 	deferred, observe := r.deferred, r.observe
@@ -133,7 +141,7 @@ func (r *runner) leave(reply []byte, err error) *Reply {
 	return deferred
 }
 
-func (r *runner) runHook() {
+func (r *Runner) runHook() {
 	returned := false
 	defer func() {
 		if r.leave(nil, nil); !returned {
@@ -156,7 +164,7 @@ func (r *runner) runHook() {
 }
 
 // runRequests ends the job at a panic. The session then hands out the requests after it again.
-func (r *runner) runRequests() {
+func (r *Runner) runRequests() {
 	job, returned := r.job, false
 	defer func() {
 		if !returned {
@@ -182,7 +190,7 @@ func (r *runner) runRequests() {
 }
 
 // next moves the job on, unless the session should see to something first, such as a peer that lags on pushes.
-func (r *runner) next() bool {
+func (r *Runner) next() bool {
 	c := r.conn
 	news := c.news.Load()
 	if !r.job.Next(news&halted != 0 || r.detached.Load() || news != 0 && c.backlog.Bytes() >= c.lagLimit()) {
@@ -196,15 +204,15 @@ func (r *runner) next() bool {
 }
 
 // handle runs the handler, and reports whether it has also moved the job on to the next request.
-func (r *runner) handle(payload []byte) bool {
+func (r *Runner) handle(payload []byte) bool {
 	job, reply := r.job, r.small[:0]
-	if max(len(payload), r.lastReply) > smallReply {
+	if max(len(payload), r.lastReply) > SmallReply {
 		reply = r.largeReply(len(payload))
 	}
 	reply, err := r.protocol.Handler(r.enter(), r.conn, payload, reply)
 	length, unsent := job.Length, reply != nil
-	if len(payload) > smallReply {
-		r.echoes = len(reply) > smallReply
+	if len(payload) > SmallReply {
+		r.echoes = len(reply) > SmallReply
 	}
 	if r.lastReply = len(reply); err == nil && !job.Touched() {
 		if unsent {
@@ -228,12 +236,12 @@ func (r *runner) handle(payload []byte) bool {
 
 // largeReply is never replaced by what a handler returns, which may be memory of the handler's own.
 // An upload gets none: the budget does not count it, and it would double what each running one holds.
-func (r *runner) largeReply(requestSize int) []byte {
+func (r *Runner) largeReply(requestSize int) []byte {
 	size := min(r.lastReply, largestGuess)
 	if r.echoes {
 		size = max(size, requestSize)
 	}
-	if size <= smallReply {
+	if size <= SmallReply {
 		return r.small[:0]
 	}
 	if r.large.Cap() < size {
@@ -244,7 +252,7 @@ func (r *runner) largeReply(requestSize int) []byte {
 }
 
 // settle deals with a request that has ended with an error.
-func (r *runner) settle(deferred *Reply, reply []byte, err error) {
+func (r *Runner) settle(deferred *Reply, reply []byte, err error) {
 	job := r.job
 	result := outcome{verdict: &job.Verdict, send: r.send}
 	switch {
@@ -258,11 +266,11 @@ func (r *runner) settle(deferred *Reply, reply []byte, err error) {
 	result.deliver(r.conn, reply, err)
 }
 
-func (r *runner) send(reply []byte) error {
+func (r *Runner) send(reply []byte) error {
 	return r.job.Send(r.protocol.Codec, reply, r.tag)
 }
 
-func (r *runner) answer(failure error) (stayOpen bool) {
+func (r *Runner) answer(failure error) (stayOpen bool) {
 	// What the codec refuses is the peer's fault, and no reason for a warning.
 	ours := r.job.Kind == handoff.Requests || r.job.Repeat
 	defer func() { r.conn.report(failure, ours && !stayOpen) }()
@@ -281,8 +289,8 @@ func (r *runner) answer(failure error) (stayOpen bool) {
 }
 
 // detach is called for a running handler, by any goroutine, under the request's lock.
-func (r *runner) detach() {
+func (r *Runner) detach() {
 	if !r.detached.Swap(true) {
-		r.worker.pool.detach(r.worker)
+		r.OnDetach()
 	}
 }

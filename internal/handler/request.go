@@ -1,4 +1,4 @@
-package workers
+package handler
 
 import (
 	"context"
@@ -22,7 +22,7 @@ func ConnOf(ctx context.Context) (conn *Conn, own bool) {
 }
 
 // withRunner is whileRunning for any context.
-func withRunner(ctx context.Context, f func(*runner)) error {
+func withRunner(ctx context.Context, f func(*Runner)) error {
 	if c := requestOf(ctx); c == nil || !c.whileRunning(f) {
 		return errNotRunning
 	}
@@ -41,7 +41,7 @@ func Tag(ctx context.Context) codec.Tag {
 
 // SetTag changes it.
 func SetTag(ctx context.Context, tag codec.Tag) {
-	_ = withRunner(ctx, func(r *runner) {
+	_ = withRunner(ctx, func(r *Runner) {
 		if r.tag = tag; r.deferred != nil && !r.deferred.deferred.Claimed() {
 			r.deferred.deferred.Tag = tag
 		}
@@ -51,7 +51,7 @@ func SetTag(ctx context.Context, tag codec.Tag) {
 // AfterReply has f told of the outcome of a request that has not been deferred yet, before those registered earlier.
 func AfterReply(ctx context.Context, f func(reply []byte, err error)) {
 	deferred := false
-	err := withRunner(ctx, func(r *runner) {
+	err := withRunner(ctx, func(r *Runner) {
 		var told atomic.Bool
 		outer := r.observe
 		deferred, r.observe = r.deferred != nil, func(reply []byte, err error) {
@@ -71,7 +71,7 @@ func AfterReply(ctx context.Context, f func(reply []byte, err error)) {
 // AtBoundary has f called on the reactor, before anything behind a running handler's request starts.
 func AtBoundary(ctx context.Context, f func(*Conn)) error {
 	var refusal error
-	err := withRunner(ctx, func(r *runner) {
+	err := withRunner(ctx, func(r *Runner) {
 		r.changing = true
 		if conn := r.conn; r.protocol.Datagrams {
 			refusal = errors.New("hsha: the sender of a datagram cannot change protocol")

@@ -1,4 +1,4 @@
-package workers
+package handler
 
 import (
 	"context"
@@ -17,7 +17,7 @@ var errPushesHeld = errors.New("hsha: too many pushes wait behind the handler's 
 func (c *Conn) pushLimit() int {
 	const whenFull = 4 << 10
 	e := c.endpoint.Load()
-	if e.Pool.budget.Full() {
+	if e.Host.Budget.Full() {
 		return min(e.MaxPending, whenFull)
 	}
 	return e.MaxPending
@@ -26,7 +26,7 @@ func (c *Conn) pushLimit() int {
 // lagLimit is how far behind it may be before a push that can wait does. That leaves room for those that cannot.
 func (c *Conn) lagLimit() int {
 	e := c.endpoint.Load()
-	return max(min(e.MaxPending/2, e.Pool.budget.Share()/2), 1)
+	return max(min(e.MaxPending/2, e.Host.Budget.Share()/2), 1)
 }
 
 // Send pushes one message. A peer that is too far behind is closed, or with mayDrop only passed over.
@@ -43,7 +43,7 @@ func (c *Conn) push(message []byte, limit int) error {
 		return err
 	}
 	if framed != nil {
-		defer handoff.Unshare(framed, c.endpoint.Load().Pool.budget)
+		defer handoff.Unshare(framed, c.endpoint.Load().Host.Budget)
 	}
 	if err = c.admit(framed, limit); err == nil && framed != nil {
 		c.postPush(framed)
@@ -63,7 +63,7 @@ func frameShared(e *Endpoint, message []byte) (*buffer.Buffer, error) {
 	framed, err := handoff.Frame(e.Codec, message, 0)
 	if framed != nil {
 		framed.Holders.Store(1)
-		e.Pool.budget.AddReplies(framed.Cap())
+		e.Host.Budget.AddReplies(framed.Cap())
 	}
 	return framed, err
 }
@@ -112,7 +112,7 @@ func (c *Conn) SendContext(ctx context.Context, message []byte) error {
 }
 
 func (c *Conn) mayPileUp() bool {
-	budget, bytes := c.endpoint.Load().Pool.budget, c.backlog.Bytes()
+	budget, bytes := c.endpoint.Load().Host.Budget, c.backlog.Bytes()
 	return bytes < c.pushLimit() || bytes < budget.Limit()/4 && budget.HasRoom(0)
 }
 
