@@ -1,9 +1,6 @@
 package netcal
 
-import (
-	"fmt"
-	"strconv"
-)
+import "fmt"
 
 // A dialect is the form of a reply.
 type dialect uint8
@@ -63,5 +60,3 @@ func (d dialect) appendReply(dst []byte, result int32, o outcome, framed bool) [
 	}
 	return append(dst, '}')
 }
-
-func appendInt(dst []byte, n int32) []byte { return strconv.AppendInt(dst, int64(n), 10) }
