@@ -16,11 +16,12 @@ import (
 	"github.com/hsha-go/hsha/workers"
 )
 
-// slowHandler is the time from which a request is not worth polling for.
-const slowHandler = 20 * time.Microsecond
-
-// runningReactors counts those of the whole process, each of which may keep a P while it sleeps.
-var runningReactors atomic.Int32
+const (
+	// slowHandler is the time from which a request is not worth polling for.
+	slowHandler = 20 * time.Microsecond
+	// waitersPerProc is how many handlers that wait one P keeps up with.
+	waitersPerProc = 8
+)
 
 // fairness is what the reactors must know of each other's jobs to divide the pool. Any goroutine may use it.
 type fairness struct {
@@ -42,6 +43,7 @@ type dispatcher struct {
 	// woke says that this turn made some goroutine runnable.
 	woke    bool
 	spinner spinner
+	procs   procs
 	// handlerTime is a recent mean of the time that a request takes.
 	handlerTime time.Duration
 	// owesYield says that the last turn counted on sleeping to let the workers run.
@@ -112,7 +114,8 @@ func (d *dispatcher) finished(c *conn, job *handoff.Job) {
 func (d *dispatcher) submit() {
 	if len(d.tasks) > 0 {
 		now := d.loop.Now()
-		d.pool.SetSpin(d.spinner.noteHandOff(now, d.out) && !d.handlersWait())
+		_, cores := d.procs.count(now)
+		d.pool.SetSpin(d.spinner.noteHandOff(now, d.out) && cores > 1 && !d.handlersWait())
 		d.woke = d.pool.Submit(d.tasks, now) || d.woke
 		clear(d.tasks)
 		d.tasks = d.tasks[:0]
@@ -128,13 +131,18 @@ func (d *dispatcher) submit() {
 }
 
 // needsProc reports whether work under way elsewhere may need our P, to poll its own sockets. Giving it up costs thread
-// switches, which quick handlers are spared while some P is not a reactor's. With ReserveProcs one is always idle.
+// switches. Quick handlers are spared those while some P is not a reactor's, and a few that wait while such a P idles.
+// With ReserveProcs one always does.
 func (d *dispatcher) needsProc(others bool) bool {
-	procs, cores := d.spinner.procs(d.loop.Now())
-	if procs > cores && procs-1 > d.size {
+	now := d.loop.Now()
+	if procs, cores := d.procs.count(now); procs > cores && procs-1 > d.size {
 		return false
 	}
-	return others || d.out > 0 && (d.handlersWait() || procs <= int(runningReactors.Load()))
+	if others || d.out == 0 {
+		return others
+	}
+	spare := d.procs.beyondReactors(now)
+	return spare <= 0 || d.handlersWait() && (d.out > spare*waitersPerProc || !d.procs.oneIdles(now))
 }
 
 // handlersWait reports whether handlers take so long that they are most likely waiting for something.
@@ -143,7 +151,7 @@ func (d *dispatcher) handlersWait() bool { return d.handlerTime >= slowHandler }
 // yield lets the goroutine woken last run. It waits in a slot of our P, which another P raids only after sleeping for
 // 50 µs or more.
 func (d *dispatcher) yield() {
-	procs, cores := d.spinner.procs(d.loop.Now())
+	procs, cores := d.procs.count(d.loop.Now())
 	if procs > 1 && d.pool.Load().Busy >= max(cores-1, 1) {
 		// With every core taken, a P that we yield may not come back for long. Push the goroutine out of the slot instead.
 		go func() {}()
@@ -159,7 +167,8 @@ func (d *dispatcher) yield() {
 // poller: those of deferred replies, a client's callers or the portable driver's.
 func (d *dispatcher) prepareToWait(others bool) time.Duration {
 	d.loop.SetParking(d.needsProc(others))
-	if spin := d.spinner.spinTime(d.loop, d.out); !d.handlersWait() {
+	_, cores := d.procs.count(d.loop.Now())
+	if spin := d.spinner.spinTime(d.loop, d.out, cores); !d.handlersWait() {
 		return spin
 	}
 	return 0
@@ -202,7 +211,7 @@ func (d *dispatcher) review(now mono.Time) (acted bool) {
 		return false
 	})
 	if d.pool.Load().Ready > 0 {
-		procs, _ := d.spinner.procs(d.loop.Now())
+		procs, _ := d.procs.count(d.loop.Now())
 		woke := d.pool.Hurry(now)
 		acted, d.woke = acted || woke, d.woke || woke || procs == 1
 	}

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"runtime"
 	"time"
 
 	"github.com/hsha-go/hsha/internal/mono"
@@ -34,12 +33,9 @@ type spinner struct {
 	streak         int
 	credit         int
 	rest, nextRest int
-
-	knownProcs int
-	procsAsOf  mono.Time
 }
 
-// noteHandOff reports whether a worker should spin.
+// noteHandOff reports whether a worker with a core of its own should spin.
 func (s *spinner) noteHandOff(now mono.Time, jobsOut int) bool {
 	if now-s.lastHandOff < hotGap && jobsOut <= thinJobs {
 		s.streak = min(s.streak+1, 2*hotStreak)
@@ -47,13 +43,12 @@ func (s *spinner) noteHandOff(now mono.Time, jobsOut int) bool {
 		s.streak /= 2
 	}
 	s.lastHandOff, s.rest = now, max(s.rest-1, 0)
-	_, cores := s.procs(now)
-	return s.on() && cores > 1
+	return s.on()
 }
 
 func (s *spinner) on() bool { return s.streak >= hotStreak && s.rest == 0 && !s.off }
 
-func (s *spinner) spinTime(loop *eventloop.Loop, jobsOut int) time.Duration {
+func (s *spinner) spinTime(loop *eventloop.Loop, jobsOut, cores int) time.Duration {
 	s.score(loop.Lingered())
 	if loop.Now()-s.lastHandOff >= hotGap || !s.on() {
 		return 0
@@ -61,7 +56,7 @@ func (s *spinner) spinTime(loop *eventloop.Loop, jobsOut int) time.Duration {
 	if jobsOut == 0 {
 		return resultSpin / 2
 	}
-	if _, cores := s.procs(loop.Now()); cores > 1 {
+	if cores > 1 {
 		return resultSpin
 	}
 	return 0 // the worker needs our core
@@ -80,12 +75,4 @@ func (s *spinner) score(spun, inVain bool) {
 	default:
 		s.nextRest = 0
 	}
-}
-
-// procs asks the runtime now and then, since GOMAXPROCS follows the cgroup's quota.
-func (s *spinner) procs(now mono.Time) (procs, cores int) {
-	if s.knownProcs == 0 || now-s.procsAsOf > time.Second {
-		s.knownProcs, s.procsAsOf = runtime.GOMAXPROCS(0), now
-	}
-	return s.knownProcs, min(s.knownProcs, runtime.NumCPU())
 }
