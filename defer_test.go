@@ -30,7 +30,7 @@ func deferLater(f *fixture) <-chan deferredRequest {
 }
 
 func TestDeferredRepliesKeepTheirPlacesAndFreeTheWorker(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	onEveryModel(t, func(t *testing.T, f *fixture) {
 		f.Workers = 1
 		deferred := deferLater(f)

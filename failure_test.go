@@ -210,7 +210,7 @@ func (w stalledWriter) Write(p []byte) (int, error) {
 }
 
 func TestAStalledLogStopsNothing(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	onEveryModel(t, func(t *testing.T, f *fixture) {
 		f.Logger = zerolog.New(stalledWriter(f.gate)).Level(zerolog.TraceLevel)
 		f.start()

@@ -82,8 +82,7 @@ func onEachModelAlone(t *testing.T, scenario func(*testing.T, *fixture)) {
 }
 
 func runModels(t *testing.T, inlineToo, parallel bool, scenario func(*testing.T, *fixture)) {
-	before := openDescriptors(t)
-	t.Cleanup(func() { eventually(t, "descriptors are closed", func() bool { return openDescriptors(t) <= before }) })
+	checkDescriptors(t)
 	var running sync.WaitGroup
 	for _, m := range models {
 		if m.inline && !inlineToo {
@@ -96,6 +95,35 @@ func runModels(t *testing.T, inlineToo, parallel bool, scenario func(*testing.T,
 		}
 	}
 	running.Wait()
+}
+
+// inParallel is t.Parallel, after which the test's descriptors are counted together with those of the others.
+func inParallel(t *testing.T) {
+	t.Parallel()
+	checkDescriptors(t)
+}
+
+// counted is the tests that are running under checkDescriptors, and what was open before the first of them.
+var counted struct {
+	sync.Mutex
+	tests, descriptors int
+}
+
+// checkDescriptors wants a test to close what it opens. The count is the process's, so of tests that overlap, the last
+// to end checks for all.
+func checkDescriptors(t *testing.T) {
+	counted.Lock()
+	defer counted.Unlock()
+	if counted.tests++; counted.tests == 1 {
+		counted.descriptors = openDescriptors(t)
+	}
+	t.Cleanup(func() {
+		counted.Lock()
+		defer counted.Unlock()
+		if counted.tests--; counted.tests == 0 {
+			eventually(t, "descriptors are closed", func() bool { return openDescriptors(t) <= counted.descriptors })
+		}
+	})
 }
 
 // openDescriptors is 0 where there is no list of them.

@@ -199,7 +199,7 @@ func TestTwoHandlersThatSendToEachOtherBothEnd(t *testing.T) {
 }
 
 func TestABroadcastWaitsForTheSlowAndLeavesTheStalledBehind(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	const rows = 5000
 	onEveryModel(t, func(t *testing.T, f *fixture) {
 		var mu sync.Mutex

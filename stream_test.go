@@ -133,7 +133,7 @@ func TestStreamedBodiesHoldNoWorkerAndOutlastAStop(t *testing.T) {
 }
 
 func TestManyStreamsToOnePeerKeepWithinTheBudget(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	onEveryPool(t, func(_ *testing.T, f *fixture) {
 		const streams = 300
 		chunk := bytes.Repeat([]byte("x"), 64<<10)
@@ -196,7 +196,7 @@ func TestAnUnreadBodyIsTimedAndDelaysNoStop(t *testing.T) {
 }
 
 func TestStalledBodiesBehindLargeHeadsKeepWithinTheBudget(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	f := newFixture(t, model{})
 	f.Codec = continuedLines{codec.Lines()}
 	f.Handler = func(ctx context.Context, _ *hsha.Conn, _, _ []byte) ([]byte, error) {
