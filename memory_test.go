@@ -9,6 +9,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -149,7 +150,7 @@ func startWithSmallBudget(f *fixture) {
 }
 
 func TestHoardersOfTheBudgetStopNobody(t *testing.T) {
-	t.Parallel()
+	inParallel(t)
 	large := strings.Repeat("y", smallBudget/8)
 	for name, hoard := range map[string]func(*client){
 		"partial frames": func(c *client) { c.sendInBackground(strings.Repeat("x", 150000), 1, nil) },
@@ -174,6 +175,58 @@ func TestHoardersOfTheBudgetStopNobody(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestSmallRequestsAndPushesKeepTheirWholeShareOfATightBudget(t *testing.T) {
+	const budget, batchSize = 128 << 20, 32
+	f := newFixture(t, model{})
+	f.Limits.MaxMemory, f.Limits.MaxFrame = budget, budget/8
+	var held sync.WaitGroup
+	var batch []*hsha.Reply
+	f.Workers, f.Handler = 1, func(ctx context.Context, c *hsha.Conn, request, _ []byte) ([]byte, error) {
+		f.handled.Add(1)
+		switch {
+		case len(request) > 100:
+			ballast := hsha.Defer(ctx)
+			held.Go(func() {
+				<-t.Context().Done()
+				ballast.Done(nil, nil)
+			})
+		case string(request) == "push":
+			for range 50 {
+				if err := c.TrySend(bytes.Repeat([]byte("p"), 100)); err != nil {
+					return nil, err
+				}
+			}
+		default:
+			if batch = append(batch, hsha.Defer(ctx)); string(request) == "commit" {
+				for _, reply := range batch {
+					reply.Done([]byte("done"), nil)
+				}
+				batch = nil
+			}
+		}
+		return nil, nil
+	}
+	f.start()
+	t.Cleanup(held.Wait)
+	sendAlone := func(c *client, text string) {
+		before := f.handled.Load()
+		c.send(text)
+		eventually(t, "the request has run", func() bool { return f.handled.Load() > before })
+	}
+	for large := strings.Repeat("x", 2<<20) + "\n"; f.Stats().Buffered < budget/100*55; {
+		sendAlone(f.dial(), large)
+	}
+	c := f.dial()
+	c.ask("commit", "done")
+	for range batchSize - 1 {
+		sendAlone(c, "add\n")
+	}
+	c.send("commit\n")
+	c.expect(slices.Repeat([]string{"done"}, batchSize)...)
+	c.send("push\n")
+	c.expect(slices.Repeat([]string{strings.Repeat("p", 100)}, 50)...)
 }
 
 func TestMoreLargeFramesThanFitAllGetThrough(t *testing.T) {

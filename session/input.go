@@ -140,7 +140,7 @@ func (in *input) room(share int) (int, memory.Want) {
 	if share == memory.Unlimited {
 		return readSize(in.env, partial), memory.WantNothing
 	}
-	if in.bodyStarves() && in.body.Awaited {
+	if share = in.env.frameShare(share); in.bodyStarves() && in.body.Awaited {
 		share = max(share, bodyShare)
 	}
 	if in.grant.Overdraft && in.body != nil {

@@ -18,7 +18,7 @@ func (s *Session) takesInput() bool {
 // ReadRoom is how many bytes the next read may take. It is 0 when reading must pause, or input has ended.
 func (s *Session) ReadRoom() int {
 	if s.work == nil {
-		return min(readSize(s.env, 0), s.share())
+		return min(readSize(s.env, 0), s.env.frameShare(s.share()))
 	}
 	room, _ := s.room()
 	return room

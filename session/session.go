@@ -50,6 +50,15 @@ func (e *Env) countDeferred(change int) {
 	}
 }
 
+// frameShare is how much of its share a session may hold of a frame that has no grant. Clients and relays,
+// which are not paced by frames, may use it all.
+func (e *Env) frameShare(share int) int {
+	if share == memory.Unlimited || e.Duplex {
+		return share
+	}
+	return min(share, memory.FrameShare)
+}
+
 // pendingLimit is how many bytes of whole requests and replies a session may hold, given its share of the budget.
 func (e *Env) pendingLimit(share int) int { return min(e.MaxPending, max(share, memory.LeastShare)) }
 

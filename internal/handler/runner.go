@@ -54,8 +54,7 @@ type Runner struct {
 	origin    *origin // the latest
 	small     [SmallReply]byte
 	large     *buffer.Buffer
-	lastReply int  // its size, as a guess at the next one's
-	echoes    bool // the last large request had a large reply
+	lastReply int // its size, as a guess at the next one's
 }
 
 // A Summary describes a finished job, which is itself the session's again.
@@ -211,9 +210,6 @@ func (r *Runner) handle(payload []byte) bool {
 	}
 	reply, err := r.protocol.Handler(r.enter(), r.conn, payload, reply)
 	length, unsent := job.Length, reply != nil
-	if len(payload) > SmallReply {
-		r.echoes = len(reply) > SmallReply
-	}
 	if r.lastReply = len(reply); err == nil && !job.Touched() {
 		if unsent {
 			err, unsent = job.Send(r.protocol.Codec, reply, r.tag), false
@@ -235,10 +231,10 @@ func (r *Runner) handle(payload []byte) bool {
 }
 
 // largeReply is never replaced by what a handler returns, which may be memory of the handler's own.
-// An upload gets none: the budget does not count it, and it would double what each running one holds.
+// It follows the request's size only where replies have been large, or each running upload would hold twice as much.
 func (r *Runner) largeReply(requestSize int) []byte {
 	size := min(r.lastReply, largestGuess)
-	if r.echoes {
+	if r.job.Expected.Size() > SmallReply {
 		size = max(size, requestSize)
 	}
 	if size <= SmallReply {

@@ -155,7 +155,7 @@ func (b *Body) Abandon() (refund int) {
 // Abandoned reports whether Abandon has been called.
 func (b *Body) Abandoned() bool { return b.dropped }
 
-// Held is the memory of the parts that the reader has yet to take.
+// Held is the memory of the parts that the reader has yet to take, against which a simulation checks the budget.
 func (b *Body) Held() (bytes int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

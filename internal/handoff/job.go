@@ -40,8 +40,8 @@ const (
 
 // A Job is work for one worker: consecutive requests of one session, or a hook.
 //
-// From when the session hands it out until its JobDone event, its fields and the methods in this file are the
-// worker's. Meanwhile the session may take finished replies and recall unstarted requests (collect.go), so a batch
+// From when the session hands it out until its JobDone event, only the worker sets its fields and calls the methods in
+// this file. Meanwhile the session may take finished replies and recall unstarted requests (collect.go), so a batch
 // never makes one request wait for another's worker.
 type Job struct {
 	Kind Kind

@@ -13,6 +13,9 @@ const (
 	Unlimited = math.MaxInt
 	// LeastShare is what a connection may hold for as long as the budget has any room.
 	LeastShare = 1 << 10
+	// FrameShare is the most of its share that may be an unfinished frame. A crowd's beginnings would otherwise use up
+	// the room in which they could finish.
+	FrameShare = 4 << 10
 	// HandlerCost stands for the stack and buffers of a handler that runs outside the pool's size.
 	HandlerCost = 32 << 10
 	// KeptBody is how much of a streamed body its handler is taken to keep. One that reads more is likely to pass it on.
@@ -24,8 +27,6 @@ const (
 
 	// Each connection's share is a fixed part of what is free, so any number of them together never take it all.
 	sharesOfFree = 2048
-	// mostShare keeps a crowd's shares from using up the room in which its large frames could finish.
-	mostShare = 4 << 10
 	// A job's reply must fit this often into what is free, so large replies stop long before small ones.
 	repliesInFree = 64
 )
@@ -66,7 +67,7 @@ func (b *Budget) shareAt(used int64) int {
 	case used >= b.limit:
 		return 0
 	}
-	return int(min(max((b.limit-used)/sharesOfFree, LeastShare), mostShare))
+	return int(max((b.limit-used)/sharesOfFree, LeastShare))
 }
 
 // HasRoom reports whether something large may be given size bytes, which leaves the last quarter to small requests.
