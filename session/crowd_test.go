@@ -278,7 +278,8 @@ func (cr *crowd) round() (moved bool) {
 
 func (cr *crowd) checkMemory() {
 	used, limit := int(cr.budget.Used()), cr.budget.Limit()
-	if limit-used < limit/32 || cr.pool.busy == cr.pool.size {
+	if limit-used < limit/32 || cr.wasFull || cr.pool.busy == cr.pool.size {
+		cr.wasFull = false
 		for _, p := range cr.pings {
 			p.excused = true
 		}

@@ -81,7 +81,7 @@ func (r *simReactor) turn() bool {
 	for r.unsettled.Len() > 0 {
 		w.meanwhile()
 		c := r.unsettled.Pop()
-		c.isUnsettled = false
+		c.isUnsettled, w.wasFull = false, w.wasFull || r.keeper.Account.Share() == 0
 		c.settle()
 	}
 	if r.shareMemory(); len(w.conns) < 10 {

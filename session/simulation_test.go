@@ -73,6 +73,7 @@ type world struct {
 	now        mono.Time
 	calm       bool // no more accidents
 	calmSince  mono.Time
+	wasFull    bool // the budget was, inside a turn
 	readBuffer []byte
 
 	config, second handoff.Config // the protocol that connections begin with, and the other
