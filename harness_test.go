@@ -369,6 +369,7 @@ func (c *client) sendInBackground(text string, times int, after func()) {
 
 func (c *client) line() string {
 	c.t.Helper()
+	_ = c.socket.SetDeadline(time.Now().Add(patience)) // a closed one fails below
 	line, err := c.reader.ReadString('\n')
 	check(c.t, err)
 	return strings.TrimSuffix(line, "\n")

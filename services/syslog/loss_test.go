@@ -143,7 +143,8 @@ func TestAFailedSinkIsReportedAndRetriedAndAcknowledgesNothing(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			o, want := prepare(t), numbered(strings.Repeat("x", 5000), 0, 20)
+			// The later records must not fit into SQLite's log, which is used again after a quiet moment.
+			o, want := prepare(t), append(numbered("early", 0, 10), numbered(strings.Repeat("x", 30_000), 0, 10)...)
 			client := o.server.dialRELP()
 			deliver(t, client, want[:10]...)
 			o.fail()

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -64,12 +65,17 @@ func TestAFullDiskOfExpiredRecordsMendsItself(t *testing.T) {
 			// The first server keeps all, and fills the disk. Whatever else is there takes the rest.
 			s := start(t, syslog.Config{Database: path})
 			client := s.dialRELP()
-			for !strings.Contains(s.log.String(), "disk is full") {
-				check(t, client.Send("syslog", numbered(strings.Repeat("x", 1000), 0, 50)...))
-				time.Sleep(2 * time.Millisecond)
-			}
+			var sender sync.WaitGroup // it may be paused before the log says why
+			sender.Go(func() {
+				for client.Send("syslog", numbered(strings.Repeat("x", 1000), 0, 50)...) == nil {
+					time.Sleep(2 * time.Millisecond)
+				}
+			})
+			s.awaitLog("disk is full")
 			s.grace = 0
 			_ = s.stop() // it reports the records that did not fit
+			_ = client.Close()
+			sender.Wait()
 			disk.Fill()
 			ballast := sizeOf(t, filepath.Join(disk.Dir, "ballast"))
 

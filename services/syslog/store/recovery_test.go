@@ -120,12 +120,16 @@ func TestAnUnansweredCommitIsLookedUp(t *testing.T) {
 	t.Parallel()
 	pg := syslogtest.NewPostgres(t)
 	s := mustOpen(t, pg.URL)
-	// The trigger runs during the commit. It ignores a cancellation, and waits for the test's verdict.
+	// The trigger runs during the commit. It waits for the test's verdict, and ignores a cancellation, even one that
+	// comes between two sleeps.
 	pg.Query(`CREATE TABLE verdict (good boolean);
 		CREATE FUNCTION wait() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-			WHILE NOT EXISTS (SELECT FROM verdict) LOOP
-				BEGIN PERFORM pg_sleep(0.2); EXCEPTION WHEN query_canceled THEN END;
-			END LOOP;
+			LOOP BEGIN
+				WHILE NOT EXISTS (SELECT FROM verdict) LOOP
+					BEGIN PERFORM pg_sleep(0.2); EXCEPTION WHEN query_canceled THEN END;
+				END LOOP;
+				EXIT;
+			EXCEPTION WHEN query_canceled THEN END; END LOOP;
 			ASSERT (SELECT good FROM verdict);
 			RETURN NULL;
 		END $$;
