@@ -248,7 +248,7 @@ func TestStalledPeersDoNotKillASmallContainer(t *testing.T) {
 
 // BenchmarkIdleInContainer measures what an answered, idle connection keeps once the server has given back the rest.
 func BenchmarkIdleInContainer(b *testing.B) {
-	const conns, settling = 4000, 12 * time.Second
+	const conns, settling = 3000, 12 * time.Second // the container has room for 3,276 with TLS
 	for _, kind := range []struct {
 		name    string
 		secure  bool
