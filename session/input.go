@@ -148,8 +148,8 @@ func (in *input) room(share int) (int, memory.Want) {
 	}
 	// What fits the buffer is paid for, so a frame that trickles needs no grant.
 	switch room := max(share, in.grant.Size, in.kept.Cap()-in.keptAt) - partial; {
-	case room > 0:
-		return min(room, handoff.MaxRead), memory.WantNothing
+	case room > 0: // a grant is for one frame, and not for all that may follow it
+		return min(room, max(share, partial), handoff.MaxRead), memory.WantNothing
 	case partial == 0:
 		return 0, memory.WantShare
 	case in.grant.Overdraft:

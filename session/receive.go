@@ -42,6 +42,10 @@ func (s *Session) owed() int {
 
 func (s *Session) room() (int, memory.Want) {
 	w, share := s.work, s.share()
+	// Requests that would only wait, for the handler or for the peer to take replies, can do so in the kernel.
+	if w.input.body == nil && (w.writing.blocked || !w.queue.empty() || len(w.schedule.running) > 0) {
+		share = s.env.frameShare(share)
+	}
 	in, limit := &w.input, s.env.pendingLimit(share)
 	finishingOnlyFrame := w.queue.bytes == 0 && in.midFrame()
 	switch {

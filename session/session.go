@@ -50,8 +50,8 @@ func (e *Env) countDeferred(change int) {
 	}
 }
 
-// frameShare is how much of its share a session may hold of a frame that has no grant. Clients and relays,
-// which are not paced by frames, may use it all.
+// frameShare is how much of its share a session may hold of input that cannot be handled yet. Clients and relays,
+// whose input frees memory, may use it all.
 func (e *Env) frameShare(share int) int {
 	if share == memory.Unlimited || e.Duplex {
 		return share

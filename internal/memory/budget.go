@@ -13,8 +13,8 @@ const (
 	Unlimited = math.MaxInt
 	// LeastShare is what a connection may hold for as long as the budget has any room.
 	LeastShare = 1 << 10
-	// FrameShare is the most of its share that may be an unfinished frame. A crowd's beginnings would otherwise use up
-	// the room in which they could finish.
+	// FrameShare is the most of its share that may be input which cannot be handled yet. A crowd's beginnings
+	// would otherwise use up the room in which they could finish.
 	FrameShare = 4 << 10
 	// HandlerCost stands for the stack and buffers of a handler that runs outside the pool's size.
 	HandlerCost = 32 << 10
