@@ -149,7 +149,7 @@ func (in *input) room(share int) (int, memory.Want) {
 	// What fits the buffer is paid for, so a frame that trickles needs no grant.
 	switch room := max(share, in.grant.Size, in.kept.Cap()-in.keptAt) - partial; {
 	case room > 0: // a grant is for one frame, and not for all that may follow it
-		return min(room, max(share, partial), handoff.MaxRead), memory.WantNothing
+		return min(room, max(share, partial, memory.FrameShare), handoff.MaxRead), memory.WantNothing
 	case partial == 0:
 		return 0, memory.WantShare
 	case in.grant.Overdraft:
