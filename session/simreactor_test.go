@@ -514,9 +514,21 @@ func (c *simConn) Resume(grant memory.Grant) {
 	}
 }
 
-func (c *simConn) YieldGrant() { c.Session.YieldGrant(c.w.now) }
+// settled is as in package transport, which does not judge a peer that may have output coming.
+func (c *simConn) settled() bool { return !c.isTouched && !c.isUnsettled }
 
-func (c *simConn) Stalled() int { return c.Session.Stalled(c.w.now, c.queues) }
+func (c *simConn) YieldGrant() {
+	if c.settled() {
+		c.Session.YieldGrant(c.w.now)
+	}
+}
+
+func (c *simConn) Stalled() int {
+	if !c.settled() {
+		return 0
+	}
+	return c.Session.Stalled(c.w.now, c.queues)
+}
 
 func (c *simConn) Evict() {
 	c.w.seen["eviction"]++
